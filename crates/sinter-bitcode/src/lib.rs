@@ -1,0 +1,1 @@
+//! Reads and writes LLVM's bitstream, and describes its records.

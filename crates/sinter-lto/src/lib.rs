@@ -1,0 +1,1 @@
+//! A parallel, incremental link-time optimizer and linker for LLVM bitcode.
