@@ -1,1 +1,3 @@
 //! A parallel, incremental link-time optimizer and linker for LLVM bitcode.
+
+pub mod files;
