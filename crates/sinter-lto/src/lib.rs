@@ -1,3 +1,5 @@
 //! A parallel, incremental link-time optimizer and linker for LLVM bitcode.
 
 pub mod files;
+#[cfg(feature = "llvm")]
+pub mod ld;
