@@ -1,0 +1,79 @@
+//! What goes into a worker and what comes out.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// One module to optimize and compile. With the link's [`Options`](crate::Options), it is all
+/// that its [`Output`] depends on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: Vec<u8>,
+    pub plan: PlanSlice,
+}
+
+/// What the planner knows about a Job that its bitcode doesn't say.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlanSlice {
+    /// Every body went through clang's whole `-flto` pipeline. ThinLTO, unified-LTO and rustc
+    /// inputs did not, and still need the vectorizers and the passes around them.
+    pub inputs_optimized: bool,
+    /// This is the link's only Job, and it runs LLVM's own full-LTO pipeline, which lowers
+    /// control-flow integrity checks and other users of type metadata.
+    pub whole_program: bool,
+    /// Function name, argument index and the bits that every caller passes there.
+    pub constant_arguments: Vec<(Vec<u8>, u32, u64)>,
+}
+
+/// The result of a Job. A part that the options didn't ask for is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    /// The object file, or what [`Options::emit`](crate::Options::emit) names instead.
+    #[serde(with = "serde_bytes")]
+    pub object: Vec<u8>,
+    /// Split debug info, which belongs at [`Options::dwo_path`](crate::Options::dwo_path).
+    #[serde(with = "serde_bytes")]
+    pub dwo: Vec<u8>,
+    /// Optimization remarks. Those of several Jobs can be concatenated if they are YAML.
+    #[serde(with = "serde_bytes")]
+    pub remarks: Vec<u8>,
+    /// The module as code generation received it.
+    #[serde(with = "serde_bytes")]
+    pub optimized_bitcode: Vec<u8>,
+    /// A Chrome trace, in JSON.
+    #[serde(with = "serde_bytes")]
+    pub time_trace: Vec<u8>,
+    /// LLVM's statistics, in JSON.
+    #[serde(with = "serde_bytes")]
+    pub statistics: Vec<u8>,
+    /// Warnings and remarks for the user. The cache keeps them too.
+    pub diagnostics: Vec<Diagnostic>,
+    /// What the Job cost; `None` if it came from the cache.
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+}
+
+/// There is no severity for errors: they fail the Job.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Severity {
+    Warning,
+    Remark,
+}
+
+/// Wall time by phase, CPU time and memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub parse: Duration,
+    pub optimize: Duration,
+    pub codegen: Duration,
+    /// CPU time for the whole Job; for a worker's first, its start too.
+    pub cpu: Duration,
+    /// The most memory that the worker has held since it started.
+    pub peak_bytes: u64,
+}

@@ -1,0 +1,22 @@
+//! Sinter's units of LLVM work, and the means to run them without loading LLVM.
+//!
+//! A [`Job`] and the link's [`Options`] decide an [`Output`]. A [`Pool`] runs Jobs on processes of
+//! the [`Helper`] executable and keeps their outputs in a [`Cache`]. [`Tools`] asks the same
+//! executable for the few other things that only LLVM can do.
+
+mod cache;
+mod error;
+mod helper;
+mod job;
+mod options;
+mod pool;
+pub mod protocol;
+mod tools;
+
+pub use cache::{Cache, CachePolicy};
+pub use error::{BoxError, Crash, Error};
+pub use helper::Helper;
+pub use job::{Diagnostic, Job, Output, PlanSlice, Severity, Usage};
+pub use options::{BlockSections, Emit, Options, Relocation, Remarks};
+pub use pool::{Jobserver, Pool, Report, Task};
+pub use tools::{SymbolTable, Tools};

@@ -1,0 +1,206 @@
+//! Runs a link's Jobs on worker processes.
+//!
+//! Each lane is a thread that takes the largest task left, has the caller produce its Job, and
+//! looks for it in the cache. On its first miss it starts a worker, which serves it to the end.
+//! The first lane runs on the share of the machine that the build system gave the link; the others
+//! need a jobserver token. Every worker needs a machine-wide slot, and every Job room in memory.
+
+mod jobserver;
+mod lane;
+mod memory;
+mod queue;
+mod slots;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+pub use self::jobserver::Jobserver;
+use crate::cache::Keys;
+use crate::helper::Process;
+use crate::{BoxError, Cache, Error, Helper, Job, Options, Output};
+use lane::{Lane, Link, Role};
+use queue::Queue;
+use slots::{Lock, Slots};
+
+/// How often a wait looks at what can't wake it: locks, tokens and the interrupt flag.
+const POLL: Duration = Duration::from_millis(10);
+
+/// Shorter links show no progress bar.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+
+/// A Job that has yet to be produced.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// What errors call it.
+    pub name: String,
+    /// Its cost relative to the other tasks, in any unit.
+    pub size: u64,
+}
+
+/// Where and how Jobs run. Nothing here changes their outputs.
+#[derive(Debug)]
+pub struct Pool {
+    pub helper: Helper,
+    /// The most workers. There are never more than the CPUs that this process may use.
+    pub threads: Option<usize>,
+    pub jobserver: Option<Jobserver>,
+    pub cache: Option<Cache>,
+    /// The bytes that all workers together may use; by default what the machine or container has left.
+    pub memory: Option<u64>,
+    /// The folder through which links share the machine's CPUs.
+    pub slots: Option<PathBuf>,
+    /// Where a crash's reproducer is written.
+    pub reproducers: PathBuf,
+    /// Shows a progress bar during a long link.
+    pub progress: bool,
+    /// Set it, from a signal handler say, to end the workers and get [`Error::Interrupted`].
+    pub interrupt: Arc<AtomicBool>,
+    early_worker: Mutex<Option<(Process, Option<Lock>)>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    pub workers_started: usize,
+    pub cache_hits: usize,
+    /// Jobs that ran out of memory beside others and ran again alone.
+    pub retried_alone: usize,
+    /// For the user; trouble with the cache is never more than this.
+    pub warnings: Vec<String>,
+}
+
+impl Pool {
+    pub fn new(helper: Helper) -> Pool {
+        Pool {
+            helper,
+            threads: None,
+            jobserver: None,
+            cache: None,
+            memory: None,
+            slots: Some(slots::default_folder()),
+            reproducers: std::env::temp_dir(),
+            progress: std::io::stderr().is_terminal(),
+            interrupt: Arc::default(),
+            early_worker: Mutex::default(),
+        }
+    }
+
+    /// Starts the first worker now, so that LLVM loads while the caller prepares its tasks.
+    /// Does nothing if a cache may make that needless, or if the machine has no free slot.
+    pub fn warm_up(&self) {
+        if self.cache.is_some() {
+            return;
+        }
+        let slot = match self.open_slots().map(|slots| slots.try_take()) {
+            Some(None) => return,
+            slot => slot.flatten(),
+        };
+        // If it can't start, `run` will fail again and say why.
+        *self.early_worker.lock().unwrap() = self.helper.start().ok().map(|worker| (worker, slot));
+    }
+
+    fn open_slots(&self) -> Option<Slots> {
+        Slots::open(self.slots.as_ref()?, cpus())
+    }
+
+    /// Calls `produce` with the index of each task, runs the Job, and hands its output to
+    /// `consume`. Both are called from several threads, and `produce` again for a retried Job.
+    /// The first error ends all work. No worker outlives the call.
+    pub fn run(
+        &self,
+        options: &Options,
+        tasks: &[Task],
+        produce: impl Fn(usize) -> Result<Job, BoxError> + Sync,
+        consume: impl Fn(usize, Output) -> Result<(), BoxError> + Sync,
+    ) -> Result<Report, Error> {
+        let cpus = cpus();
+        let memory = self.memory.unwrap_or_else(memory::available);
+        let lanes = (self.threads.unwrap_or(cpus).min(cpus).min(tasks.len()))
+            .min((memory / (2 * memory::IDLE_WORKER)) as usize)
+            .max(1);
+        let cache = self.cache.as_ref().filter(|_| !options.observes_llvm());
+        let link = Link {
+            pool: self,
+            options,
+            tasks,
+            produce: &produce,
+            consume: &consume,
+            cache: match cache {
+                Some(cache) => Some((cache, Keys::new(&self.helper, options)?)),
+                None => None,
+            },
+            slots: self.open_slots(),
+            tokens: (self.jobserver.as_ref()).and_then(|server| server.request(lanes - 1)),
+            queue: Queue::new(tasks, memory),
+            report: Mutex::default(),
+        };
+
+        let extra = std::iter::repeat_n(Role::Extra, lanes - 1);
+        self.supervise(&link, std::iter::once(Role::First).chain(extra));
+        let retried_alone = link.queue.requeue_postponed();
+        if retried_alone > 0 {
+            self.supervise(&link, [Role::Alone].into_iter());
+        }
+        link.queue.into_result()?;
+
+        let mut report = link.report.into_inner().unwrap();
+        report.retried_alone = retried_alone;
+        if let Some(cache) = cache.filter(|_| report.cache_hits < tasks.len())
+            && let Err(cause) = cache.prune()
+            && report.warnings.is_empty()
+        {
+            let folder = cache.folder.display();
+            report
+                .warnings
+                .push(format!("cannot prune the cache {folder}: {cause}"));
+        }
+        Ok(report)
+    }
+
+    /// Runs lanes to their end, watching for an interrupt and drawing progress meanwhile.
+    fn supervise(&self, link: &Link, roles: impl Iterator<Item = Role>) {
+        let start = Instant::now();
+        let mut bar = None;
+        // Nothing is ever sent: the channel closes when the last lane ends, even by a panic.
+        let (running, ended) = std::sync::mpsc::channel::<()>();
+        thread::scope(|scope| {
+            for role in roles {
+                let running = running.clone();
+                scope.spawn(move || {
+                    let _running = running;
+                    Lane::new(link, role).run();
+                });
+            }
+            drop(running);
+            while ended.recv_timeout(5 * POLL) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                if self.interrupt.load(Ordering::Relaxed) {
+                    link.queue.fail(Error::Interrupted);
+                }
+                if self.progress && start.elapsed() > QUIET_TIME {
+                    let bar = bar.get_or_insert_with(|| progress_bar(link.tasks));
+                    bar.set_position(link.queue.finished_size());
+                }
+            }
+        });
+        if let Some(bar) = bar {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+/// Heeds the affinity mask and the cgroup's quota.
+fn cpus() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn progress_bar(tasks: &[Task]) -> ProgressBar {
+    let style = ProgressStyle::with_template("optimizing {wide_bar} {percent:>3}%");
+    ProgressBar::new(tasks.iter().map(|task| task.size).sum())
+        .with_style(style.expect("the template is valid"))
+}
