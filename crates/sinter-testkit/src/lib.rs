@@ -10,6 +10,7 @@
 //! let message = llvm("llvm-link").arg("missing.bc").fails();
 //! ```
 
+pub mod csmith;
 mod run;
 mod tools;
 

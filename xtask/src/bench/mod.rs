@@ -1,0 +1,161 @@
+//! Measures Sinter against its peers. docs/benchmarks.md gives the method.
+
+mod edit;
+mod formats;
+mod link;
+mod measure;
+mod merge;
+mod race;
+mod report;
+mod speed;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use std::cell::Cell;
+use std::fs;
+use std::path::PathBuf;
+use tempfile::TempDir;
+
+use crate::inputs::{Inputs, Location, Program};
+use crate::setup;
+use crate::sinter::{Choice, Sinter};
+
+/// The options of `cargo xtask bench`.
+#[derive(clap::Args)]
+pub struct Options {
+    /// What to measure [default: everything]
+    areas: Vec<Area>,
+    /// Only these programs, separated by commas [default: depends on the area]
+    #[arg(long, short, value_delimiter = ',')]
+    programs: Vec<Program>,
+    /// How often to run each pair of commands, at least
+    #[arg(long, short = 'n', default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    pairs: u16,
+    /// Stops repeating a peer once it has taken this many seconds
+    #[arg(long, default_value_t = 60.0, value_name = "SECONDS")]
+    peer_budget: f64,
+    /// Takes peers' results from their last run where there is one. For tuning, not for reports
+    #[arg(long)]
+    reuse_peers: bool,
+    /// Doesn't check Sinter's outputs. For tuning, not for reports
+    #[arg(long)]
+    unchecked: bool,
+    /// How many seeded edits to relink
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
+    edits: u64,
+    /// Only fetches and compiles the inputs
+    #[arg(long)]
+    prepare: bool,
+    #[command(flatten)]
+    sinter: Choice,
+    #[command(flatten)]
+    location: Location,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Area {
+    /// `sinter link` on each program, against llvm-link
+    Merge,
+    /// `sinter link` on 2 to 80,000 generated modules
+    Scaling,
+    /// `sinter link` with each flag
+    Flags,
+    /// `sinter link` on archives, wrappers and embedded bitcode
+    Containers,
+    /// `sinter link` on the bitcode of older LLVMs
+    Versions,
+    /// Cold links with `sinter-ld`, against lld's full LTO and ThinLTO
+    Link,
+    /// Cold links of ThinLTO objects
+    Thin,
+    /// A one-file link, as in a configure probe
+    Probe,
+    /// The run time of the linked programs
+    Speed,
+    /// The instructions that the linked programs execute
+    Counts,
+    /// Cached links after one-function edits
+    Edit,
+    /// Cached links, and builds in another folder, equal fresh links byte for byte
+    Identity,
+}
+
+/// What every area works with.
+struct Bench<'a> {
+    options: &'a Options,
+    inputs: Inputs,
+    sinter: Sinter,
+    scratch: TempDir,
+    failures: Cell<usize>,
+}
+
+/// Measures the chosen areas. A missed goal is reported; only a wrong output is a failure.
+pub fn run(options: &Options) -> Result<()> {
+    setup::for_bench()?;
+    let inputs = Inputs::open(&options.location)?;
+    let bench = Bench {
+        options,
+        sinter: Sinter::with_compare(&options.sinter)?,
+        scratch: tempfile::tempdir_in(&inputs.dir)?,
+        inputs,
+        failures: Cell::new(0),
+    };
+    let all = Area::value_variants();
+    for area in if options.areas.is_empty() {
+        all
+    } else {
+        &options.areas
+    } {
+        let help = area
+            .to_possible_value()
+            .and_then(|value| value.get_help().cloned());
+        report::heading(&help.unwrap_or_default().to_string());
+        match area {
+            Area::Merge => merge::programs(&bench),
+            Area::Scaling => bench.attempt(merge::scaling(&bench)),
+            Area::Flags => formats::flags(&bench),
+            Area::Containers => formats::containers(&bench),
+            Area::Versions => formats::versions(&bench),
+            Area::Link => link::cold(&bench),
+            Area::Thin => link::thin_inputs(&bench),
+            Area::Probe => bench.attempt(link::probe(&bench)),
+            Area::Speed => speed::time(&bench),
+            Area::Counts => speed::instructions(&bench),
+            Area::Edit => edit::relink(&bench),
+            Area::Identity => edit::identity(&bench),
+        }
+    }
+    let failures = bench.failures.get();
+    ensure!(failures == 0, "{failures} of the measurements failed");
+    Ok(())
+}
+
+impl Bench<'_> {
+    /// Measures each program that the user chose, or else each of `usual`.
+    fn each_program(&self, usual: &[Program], mut measure: impl FnMut(Program) -> Result<()>) {
+        let chosen = &self.options.programs;
+        for &program in if chosen.is_empty() { usual } else { chosen } {
+            self.attempt(measure(program));
+        }
+    }
+
+    /// Reports a failure, so that the other measurements can go on.
+    fn attempt(&self, result: Result<()>) {
+        if let Err(error) = result {
+            println!("FAILED: {error:#}");
+            self.failures.set(self.failures.get() + 1);
+        }
+    }
+
+    /// A path that lasts for this run.
+    fn scratch(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    /// A path for a peer's output, which later runs may reuse.
+    fn kept(&self, program: Program, name: &str) -> Result<PathBuf> {
+        let dir = self.inputs.folder(program, "peers");
+        fs::create_dir_all(&dir)?;
+        Ok(dir.join(name))
+    }
+}

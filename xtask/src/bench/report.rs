@@ -1,0 +1,129 @@
+//! Prints each figure beside its peer's, as the rows of a Markdown table.
+
+/// What a figure counts.
+#[derive(Clone, Copy)]
+pub enum Unit {
+    Seconds,
+    Bytes,
+    Count,
+}
+
+/// How a ratio is taken, and the bound that it should meet.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// The peer's figure over ours.
+    Faster(Option<f64>),
+    /// Our figure over the peer's.
+    Share(Option<f64>),
+}
+
+/// Starts a table.
+pub fn heading(title: &str) {
+    println!("\n## {title}\n");
+    line(["", "Sinter", "Peer", "Ratio (least–most)", "Goal"]);
+    line(["---"; 5]);
+}
+
+/// Prints the medians of both sides, and the median of the ratios of their pairs.
+pub fn row(what: &str, unit: Unit, ours: &[f64], peer: &[f64], goal: Goal) {
+    let pairs = ours.iter().zip(peer.iter().cycle());
+    let ratios: Vec<f64> = match goal {
+        Goal::Faster(_) => pairs.map(|(ours, peer)| peer / ours).collect(),
+        Goal::Share(_) => pairs.map(|(ours, peer)| ours / peer).collect(),
+    };
+    let [ours, peer] = [ours, peer].map(|figures| unit.show(median(figures)));
+    let ratio = goal.show_all(&ratios);
+    line([what, &ours, &peer, &ratio, &goal.verdict(median(&ratios))]);
+}
+
+/// Prints a ratio that has no figures of its own.
+pub fn ratio(what: &str, ratios: &[f64], goal: Goal) {
+    line([
+        what,
+        "",
+        "",
+        &goal.show_all(ratios),
+        &goal.verdict(median(ratios)),
+    ]);
+}
+
+/// Prints the outcome of a check.
+pub fn fact(what: &str, outcome: &str) {
+    line([what, outcome, "", "", ""]);
+}
+
+/// The middle figure, or the mean of the middle two.
+pub fn median(figures: &[f64]) -> f64 {
+    let mut sorted = figures.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2])
+}
+
+fn line([what, ours, peer, ratio, goal]: [&str; 5]) {
+    println!("| {what:<56} | {ours:>9} | {peer:>9} | {ratio:<28} | {goal} |");
+}
+
+/// Three significant digits, or all of those before the point.
+fn digits(figure: f64) -> String {
+    let decimals = (2.0 - figure.log10().floor()).clamp(0.0, 3.0) as usize;
+    format!("{figure:.decimals$}")
+}
+
+impl Unit {
+    fn show(self, figure: f64) -> String {
+        let (scaled, unit) = match self {
+            Unit::Seconds if figure < 1.0 => (figure * 1e3, "ms"),
+            Unit::Seconds => (figure, "s"),
+            Unit::Bytes if figure < 1e6 => (figure / 1e3, "kB"),
+            Unit::Bytes => (figure / 1e6, "MB"),
+            Unit::Count => (figure / 1e6, "M"),
+        };
+        format!("{} {unit}", digits(scaled))
+    }
+}
+
+impl Goal {
+    fn show(self, ratio: f64) -> String {
+        match self {
+            Goal::Faster(_) => format!("{}x", digits(ratio)),
+            Goal::Share(_) => format!("{:.1}%", ratio * 100.0),
+        }
+    }
+
+    fn show_all(self, ratios: &[f64]) -> String {
+        let middle = self.show(median(ratios));
+        let [least, most] =
+            [f64::min, f64::max].map(|pick| self.show(ratios.iter().copied().fold(f64::NAN, pick)));
+        match ratios.len() {
+            1 => middle,
+            count => format!("{middle} ({least}–{most}, {count})"),
+        }
+    }
+
+    fn verdict(self, ratio: f64) -> String {
+        let (sign, bound, is_met) = match self {
+            Goal::Faster(Some(bound)) => ('≥', bound, ratio >= bound),
+            Goal::Share(Some(bound)) => ('≤', bound, ratio <= bound),
+            _ => return String::new(),
+        };
+        let outcome = if is_met { "met" } else { "MISSED" };
+        format!("{sign} {} {outcome}", self.show(bound))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn medians_and_verdicts() {
+        assert_eq!(median(&[9.0, 1.0, 2.0]), 2.0);
+        assert_eq!(median(&[9.0, 1.0, 2.0, 4.0]), 3.0);
+        assert_eq!(Goal::Faster(Some(10.0)).verdict(9.9), "≥ 10.0x MISSED");
+        assert_eq!(Goal::Share(Some(0.5)).verdict(0.4), "≤ 50.0% met");
+        assert_eq!(
+            Goal::Faster(None).show_all(&[3.0, 1.0, 20.0]),
+            "3.00x (1.00x–20.0x, 3)"
+        );
+    }
+}

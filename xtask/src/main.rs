@@ -1,0 +1,53 @@
+//! `cargo xtask`: sets up, demonstrates, tests and measures Sinter. It builds without LLVM.
+
+mod bench;
+mod checks;
+mod demo;
+mod files;
+mod inputs;
+mod setup;
+mod sinter;
+mod tools;
+
+use anyhow::Result;
+use clap::Parser;
+use sinter_testkit::path_with;
+use std::ffi::OsString;
+
+/// Sets up, demonstrates, tests and measures Sinter.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Builds a small C++ program with Sinter and runs it.
+    Demo,
+    /// Installs what the tests need, without running them.
+    Setup,
+    /// Installs what the tests need, and runs them.
+    Test {
+        /// Passed on to `cargo test`.
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Measures Sinter against llvm-link and lld.
+    Bench(bench::Options),
+    /// Builds real projects with Sinter and runs their own test suites.
+    Projects(checks::projects::Options),
+    /// Compares random multi-file programs, linked by Sinter, with their -O0 builds.
+    Csmith(checks::csmith::Options),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Setup => setup::for_tests().map(drop),
+        Task::Test { arguments } => {
+            let path = path_with([setup::for_tests()?]);
+            let mut cargo = tools::cargo_with_llvm()?;
+            cargo.args(["test", "--workspace", "--no-fail-fast"]);
+            tools::show(cargo.args(arguments).env("PATH", path))
+        }
+        Task::Bench(options) => bench::run(&options),
+        Task::Projects(options) => checks::projects::run(&options),
+        Task::Csmith(options) => checks::csmith::run(&options),
+    }
+}
