@@ -1,0 +1,64 @@
+// Whole bitcode files and symbol tables, of which LLVM's C API knows nothing.
+
+#include "shim.h"
+
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/RuntimeLibcalls.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Object/IRSymtab.h"
+
+using namespace llvm;
+
+// With a null `Upgraded`, verifies the modules instead of writing them.
+extern "C" void sinter_reread(LLVMContextRef Context, Text File, Text Name, Bytes *Upgraded,
+                              Bytes *Error) {
+  auto List = getBitcodeModuleList({File.ref(), Name.ref()});
+  if (failed(List.takeError(), Error))
+    return;
+  SmallVector<char, 0> Buffer;
+  BitcodeWriter Writer(Buffer);
+  std::vector<std::unique_ptr<Module>> Modules;
+  for (BitcodeModule &Encoded : *List) {
+    auto Parsed = Encoded.parseModule(*unwrap(Context));
+    if (failed(Parsed.takeError(), Error))
+      break;
+    Module &M = *Modules.emplace_back(std::move(*Parsed));
+    std::string Faults;
+    raw_string_ostream Stream(Faults);
+    if (Upgraded)
+      Writer.writeModule(M);
+    else if (verifyModule(M, &Stream))
+      append(Error, Faults);
+  }
+  Writer.writeSymtab();
+  Writer.writeStrtab();
+  if (Upgraded)
+    append(Upgraded, {Buffer.data(), Buffer.size()});
+}
+
+extern "C" void sinter_symbol_table(Text File, Text Name, Bytes *Symtab, Bytes *Strtab,
+                                    Bytes *Error) {
+  auto Contents = getBitcodeFileContents({File.ref(), Name.ref()});
+  if (failed(Contents.takeError(), Error))
+    return;
+  auto Table = irsymtab::readBitcode(*Contents);
+  if (failed(Table.takeError(), Error))
+    return;
+  // LLVM builds tables only if the file's own are absent or another release wrote them.
+  bool Built = !Table->Symtab.empty();
+  append(Symtab, Built ? StringRef(Table->Symtab.data(), Table->Symtab.size()) : Contents->Symtab);
+  append(Strtab, Built ? StringRef(Table->Strtab.data(), Table->Strtab.size())
+                       : Contents->StrtabForSymtab);
+}
+
+// One name to a line.
+extern "C" void sinter_runtime_library_calls(Text Target, Bytes *Names) {
+  RTLIB::RuntimeLibcallsInfo Info{Triple(Target.ref())};
+  for (RTLIB::LibcallImpl Call : RTLIB::libcall_impls())
+    if (Info.isAvailable(Call)) {
+      append(Names, Info.getLibcallImplName(Call));
+      append(Names, "\n");
+    }
+}

@@ -1,0 +1,16 @@
+//! The inside of the `sinter-llvm` executable: runs Jobs and tools on LLVM 22.
+//!
+//! Policy is in safe Rust: `pipeline` chooses passes and `run` orders a Job's phases. The `llvm`
+//! module wraps LLVM's C API and the C++ in `shim/`, which only carries out what it is told.
+
+#[allow(unsafe_code)]
+mod llvm;
+mod pipeline;
+mod run;
+mod server;
+mod tools;
+
+pub use server::{replay, serve};
+
+/// An error is LLVM's message, or one of ours, ready for the user.
+type Result<T> = std::result::Result<T, String>;

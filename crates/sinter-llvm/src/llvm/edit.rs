@@ -1,0 +1,146 @@
+//! The changes that a Job makes to its module before any pass runs.
+
+use std::collections::HashSet;
+use std::ffi::CStr;
+
+use llvm_sys::LLVMTypeKind::*;
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+
+use super::module::chain;
+use super::{Module, printable, shim};
+use crate::Result;
+
+impl Module<'_> {
+    /// Null if there is none.
+    fn function(&self, name: &[u8]) -> LLVMValueRef {
+        // SAFETY: the module is live, and the name's length is passed with it.
+        unsafe { LLVMGetNamedFunctionWithLength(self.raw, name.as_ptr().cast(), name.len()) }
+    }
+
+    /// Replaces the uses of an argument. The module need not hold the function's body.
+    pub fn set_argument(&mut self, name: &[u8], index: u32, bits: u64) -> Result<()> {
+        let function = self.function(name);
+        let misfit = || {
+            Err(format!(
+                "argument {index} of {} cannot be {bits:#x}",
+                printable(name)
+            ))
+        };
+        // SAFETY: the function and the index are checked, and the constant has the argument's type.
+        unsafe {
+            if function.is_null() {
+                return Ok(());
+            } else if index >= LLVMCountParams(function) {
+                return misfit();
+            }
+            let argument = LLVMGetParam(function, index);
+            let ty = LLVMTypeOf(argument);
+            let integer =
+                |width| LLVMConstInt(LLVMIntTypeInContext(self.context.raw, width), bits, 0);
+            let constant = match LLVMGetTypeKind(ty) {
+                LLVMIntegerTypeKind => match LLVMGetIntTypeWidth(ty) {
+                    width @ 1..=64 => LLVMConstInt(ty, bits & (u64::MAX >> (64 - width)), 0),
+                    // The bits don't say how to extend them.
+                    _ => return Ok(()),
+                },
+                LLVMPointerTypeKind => LLVMConstIntToPtr(integer(64), ty),
+                LLVMHalfTypeKind | LLVMBFloatTypeKind => LLVMConstBitCast(integer(16), ty),
+                LLVMFloatTypeKind => LLVMConstBitCast(integer(32), ty),
+                LLVMDoubleTypeKind => LLVMConstBitCast(integer(64), ty),
+                _ if bits == 0 => LLVMConstNull(ty),
+                _ => return misfit(),
+            };
+            LLVMReplaceAllUsesWith(argument, constant);
+        }
+        Ok(())
+    }
+
+    /// Adds a string to the object's `.comment` section.
+    pub fn add_ident(&mut self, text: &str) {
+        let context = self.context.raw;
+        // SAFETY: everything is made in the module's own context.
+        unsafe {
+            let mut string = LLVMMDStringInContext2(context, text.as_ptr().cast(), text.len());
+            let node = LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, &mut string, 1));
+            LLVMAddNamedMetadataOperand(self.raw, c"llvm.ident".as_ptr(), node);
+        }
+    }
+
+    /// Decides which type tests may assume that the module holds every subclass.
+    pub fn settle_visibility(&mut self, whole_program_visibility: bool) {
+        // SAFETY: the module is live.
+        unsafe { shim::sinter_settle_visibility(self.raw, whole_program_visibility) }
+    }
+
+    /// Removes the type tests that are only hints for devirtualization, which would draw wrong
+    /// conclusions from a part of the program. Returns false if some other test remains.
+    pub fn drop_type_hints(&mut self) -> bool {
+        let assume = self.function(b"llvm.assume");
+        let mut all_dropped = true;
+        for name in [c"llvm.type.test", c"llvm.public.type.test"].map(CStr::to_bytes) {
+            let intrinsic = self.function(name);
+            if intrinsic.is_null() {
+                continue;
+            }
+            // SAFETY: an intrinsic's users are calls. Each is erased once, after its last use.
+            unsafe {
+                let yes = LLVMConstAllOnes(LLVMInt1TypeInContext(self.context.raw));
+                for test in users(intrinsic) {
+                    if !only_feeds(test, assume) {
+                        all_dropped = false;
+                        continue;
+                    }
+                    for user in users(test).into_iter().filter(|&user| calls(user, assume)) {
+                        LLVMInstructionEraseFromParent(user);
+                    }
+                    LLVMReplaceAllUsesWith(test, yes);
+                    LLVMInstructionEraseFromParent(test);
+                }
+            }
+        }
+        all_dropped
+    }
+}
+
+/// # Safety
+/// `value` is a live instruction or function.
+unsafe fn users(value: LLVMValueRef) -> Vec<LLVMValueRef> {
+    // SAFETY: the list is copied before anything changes it.
+    unsafe {
+        chain(LLVMGetFirstUse(value), LLVMGetNextUse)
+            .map(|using| LLVMGetUser(using))
+            .collect()
+    }
+}
+
+/// # Safety
+/// `value` is live.
+unsafe fn calls(value: LLVMValueRef, function: LLVMValueRef) -> bool {
+    // SAFETY: only a call is asked for its callee.
+    unsafe { !LLVMIsACallInst(value).is_null() && LLVMGetCalledValue(value) == function }
+}
+
+/// Whether `value` goes nowhere but into calls of `function`, directly or through phis.
+///
+/// # Safety
+/// `value` is a live instruction.
+unsafe fn only_feeds(value: LLVMValueRef, function: LLVMValueRef) -> bool {
+    let (mut open, mut seen) = (vec![value], HashSet::new());
+    while let Some(value) = open.pop() {
+        // SAFETY: the users of a live instruction are live instructions.
+        unsafe {
+            for user in users(value)
+                .into_iter()
+                .filter(|&user| !calls(user, function))
+            {
+                if LLVMIsAPHINode(user).is_null() {
+                    return false;
+                } else if seen.insert(user) {
+                    open.push(user);
+                }
+            }
+        }
+    }
+    true
+}

@@ -1,0 +1,103 @@
+//! The phases of a Job.
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+
+use sinter_job::{Emit, Job, Options, Output, PlanSlice, Usage};
+
+use crate::llvm::{Context, Machine, Module, process};
+use crate::{Result, pipeline};
+
+/// The name that lld gives its module. It shows in messages and must not vary with the Job's place.
+const MODULE_NAME: &str = "ld-temp.o";
+
+/// Fills in all of the output but the CPU time and memory, which belong to the process.
+pub fn run(
+    context: &Context,
+    options: &Options,
+    job: &Job,
+    dwo_path: Option<&OsString>,
+) -> Result<Output> {
+    let mut arguments = options.llvm_args.clone();
+    if !options.verify {
+        // Otherwise reading a module with debug info runs the whole verifier.
+        arguments.insert(0, "-disable-auto-upgrade-debug-info".into());
+    }
+    process::configure(&options.pass_plugins, &arguments)?;
+
+    let ((result, statistics), time_trace) = process::with_time_trace(options.time_trace, || {
+        process::with_statistics(options.statistics, || {
+            context.with_remarks(options.remarks.as_ref(), || {
+                compile(context, options, job, dwo_path)
+            })
+        })
+    });
+    process::print_timers();
+    let (output, remarks) = result?;
+    let diagnostics = context.take_diagnostics();
+    Ok(Output {
+        remarks,
+        time_trace,
+        statistics,
+        diagnostics,
+        ..output
+    })
+}
+
+fn compile(
+    context: &Context,
+    options: &Options,
+    job: &Job,
+    dwo_path: Option<&OsString>,
+) -> Result<Output> {
+    let mut clock = Instant::now();
+    let mut lap = || -> Duration { std::mem::replace(&mut clock, Instant::now()).elapsed() };
+    let verify = |module: &Module| {
+        if options.verify {
+            module.verify()
+        } else {
+            Ok(())
+        }
+    };
+    let (mut output, mut usage) = (Output::default(), Usage::default());
+
+    let mut module = context.parse_bitcode(MODULE_NAME, &job.bitcode)?;
+    verify(&module)?;
+    usage.parse = lap();
+
+    apply_plan(&mut module, &job.plan, options)?;
+    let machine = Machine::new(&mut module, options, dwo_path)?;
+    let passes = pipeline::choose(&module, &job.plan, options);
+    machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
+    verify(&module)?;
+    if let Some(ident) = &options.ident {
+        module.add_ident(ident);
+    }
+    if options.save_temps {
+        output.optimized_bitcode = module.to_bitcode();
+    }
+    usage.optimize = lap();
+
+    (output.object, output.dwo) = match options.emit {
+        Emit::Object | Emit::Assembly => machine.generate_code(module)?,
+        Emit::Bitcode => (module.to_bitcode(), Vec::new()),
+    };
+    usage.codegen = lap();
+    output.usage = Some(usage);
+    Ok(output)
+}
+
+fn apply_plan(module: &mut Module, plan: &PlanSlice, options: &Options) -> Result<()> {
+    for (function, index, bits) in &plan.constant_arguments {
+        module.set_argument(function, *index, *bits)?;
+    }
+    if plan.whole_program {
+        module.settle_visibility(options.whole_program_visibility);
+    } else if !module.drop_type_hints() || module.uses_function("llvm.type.checked.load") {
+        return Err(
+            "type checks, such as those of -fsanitize=cfi, need the whole program in one Job"
+                .to_owned(),
+        );
+    }
+    Ok(())
+}
