@@ -57,7 +57,9 @@ pub fn compare_files(
 ) -> Result<Report> {
     let (expected, actual) = both(expected, actual, |file| {
         if file.extension().is_some_and(|extension| extension == "ll") {
-            std::fs::read_to_string(file).with_context(|| format!("{}", file.display()))
+            std::fs::read(file)
+                .map(text)
+                .with_context(|| format!("{}", file.display()))
         } else {
             disassemble(llvm_dis, file)
         }
@@ -80,7 +82,17 @@ pub fn disassemble(llvm_dis: &Path, file: &Path) -> Result<String> {
         output.status,
         String::from_utf8_lossy(&output.stderr[..output.stderr.len().min(4000)])
     );
-    Ok(String::from_utf8(output.stdout)?)
+    Ok(text(output.stdout))
+}
+
+/// `llvm-dis` escapes every byte but those of attribute keys, which may be anything.
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        let chunks = error.as_bytes().utf8_chunks();
+        chunks
+            .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+            .collect()
+    })
 }
 
 fn both<T: Send, R: Send>(first: T, second: T, work: impl Fn(T) -> R + Sync) -> (R, R) {
