@@ -8,6 +8,7 @@ mod error;
 pub mod file;
 pub mod schema;
 pub mod stream;
+pub mod symtab;
 
 pub use error::{Error, Result};
 pub use file::{is_bitcode, llvm_major};
