@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub struct Signature<'a> {
     pub returns_value: bool,
     /// The types of the fixed parameters.
-    pub parameters: &'a [u32],
+    pub parameters: &'a [u64],
     /// Whether any of them is `metadata` or `label`.
     pub has_special_parameters: bool,
 }

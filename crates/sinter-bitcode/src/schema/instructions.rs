@@ -141,7 +141,7 @@ impl<'a, V: Visitor> Instruction<'a, V> {
         for &parameter in signature.parameters {
             match signature
                 .has_special_parameters
-                .then(|| types.code(parameter))
+                .then(|| types.code(parameter as u32))
                 .flatten()
             {
                 Some(ty::METADATA) => self.relative_metadata()?,

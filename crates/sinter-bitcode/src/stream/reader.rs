@@ -139,6 +139,11 @@ impl<'a, 'i> Block<'a, 'i> {
         self.blob
     }
 
+    /// Goes on from a [`Self::position`] that lay between two entries.
+    pub fn resume(&mut self, position: u64) {
+        self.cursor.position = position;
+    }
+
     /// Moves to the record that begins at `position`, and returns its abbreviation id.
     #[inline]
     pub fn seek(&mut self, position: u64) -> Result<u32> {

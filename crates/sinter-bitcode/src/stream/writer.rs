@@ -51,7 +51,7 @@ impl Tail {
             value >>= 40;
         }
         // 52 / 256 is close enough to a fifth for bit numbers below 40.
-        let before_last = ((value | 1).ilog2() * 52 >> 8) * 6;
+        let before_last = (((value | 1).ilog2() * 52) >> 8) * 6;
         self.put(
             buffer,
             spread(value) | VBR6_MORE & ((1 << before_last) - 1),
@@ -98,6 +98,11 @@ impl Writer {
     /// The number of whole bytes written.
     pub fn size(&self) -> usize {
         self.sealed_bytes + self.tail.used
+    }
+
+    /// Makes room for about `bytes` more, so that they are not copied as they arrive.
+    pub fn reserve_total(&mut self, bytes: usize) {
+        self.buffer.reserve(bytes + bytes / 8);
     }
 
     #[inline(always)]

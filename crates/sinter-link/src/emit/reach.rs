@@ -1,0 +1,455 @@
+//! Finds everything that a selection reaches, and numbers it.
+//!
+//! Records are listed after their operands, which is the order that LLVM reads fastest. Distinct
+//! nodes break that order: they come first, and may refer forward at little cost.
+
+use super::{NamedMetadata, Selection};
+use crate::error::quoted;
+use crate::module::FIXED_SYNC_SCOPES;
+use crate::store::{Operand, Record, Store, tag};
+use crate::{Body, Error, Id, Program, Result, SparseMap, Symbol};
+use hashbrown::{HashMap, HashSet};
+use sinter_bitcode::codes::{constant, metadata, ty};
+use sinter_bitcode::schema::Space;
+use std::ops::Deref;
+
+/// In the map of numbers, marks a value that is missing: nodes get null in its place.
+const MISSING: u32 = 1 << 31;
+const UNIT_LIST: &[u8] = b"llvm.dbg.cu";
+
+/// A symbol as it is written.
+pub(super) enum Form<'p> {
+    Same(&'p Symbol<'p>),
+    Changed(Box<Symbol<'p>>),
+}
+
+impl<'p> Deref for Form<'p> {
+    type Target = Symbol<'p>;
+
+    fn deref(&self) -> &Symbol<'p> {
+        match self {
+            Self::Same(symbol) => symbol,
+            Self::Changed(symbol) => symbol,
+        }
+    }
+}
+
+/// What goes into one output, in order.
+pub(super) struct Contents<'p> {
+    pub program: &'p Program<'p>,
+    pub store: Store<'p>,
+    pub symbols: Vec<(Id, Form<'p>)>,
+    pub bodies: Vec<Body<'p>>,
+    /// For values this has the constants, and for metadata the nodes.
+    tables: [Vec<Id>; Space::ALL.len()],
+    pub strings: Vec<Id>,
+    pub named: Vec<NamedMetadata>,
+    /// One more than each thing's number. Until all is found, one for what has been seen.
+    numbers: SparseMap,
+}
+
+impl Contents<'_> {
+    pub fn table(&self, space: Space) -> &[Id] {
+        &self.tables[space as usize]
+    }
+
+    pub fn record(&self, id: Id) -> Record<'_> {
+        self.store.get(id).expect("tables hold records")
+    }
+
+    #[inline(always)]
+    pub fn number(&self, id: Id) -> u32 {
+        (self.numbers.get(id) & !MISSING).wrapping_sub(1)
+    }
+
+    /// The number plus one, or zero for none.
+    pub fn optional(&self, id: Option<Id>) -> u32 {
+        id.map_or(0, |id| self.numbers.get(id))
+    }
+
+    /// Fills `operands` with a record's, as they are written.
+    #[inline]
+    pub fn operands(&self, record: Record<'_>, operands: &mut Vec<u64>) {
+        operands.clear();
+        operands.extend(record.words().iter().map(|&word| {
+            match record.decode(word) {
+                Operand::Number(number) => number,
+                Operand::Required(id) => self.number(id).into(),
+                Operand::Optional(id) => Some(self.numbers.get(id))
+                    .filter(|number| number & MISSING == 0)
+                    .unwrap_or(0)
+                    .into(),
+            }
+        }));
+    }
+}
+
+struct Search<'p, S> {
+    contents: Contents<'p>,
+    selection: &'p S,
+    stack: Vec<(Id, usize)>,
+    /// Distinct nodes, of which those from `next_distinct` on have operands yet to be visited.
+    distinct: Vec<Id>,
+    next_distinct: usize,
+    units: Vec<Id>,
+    /// What gets the number of something else, and the flags to add to it.
+    redirects: Vec<(Id, Id, u32)>,
+    block_addresses: Vec<Id>,
+    /// Constants found to need a symbol that is not written.
+    incomplete: HashSet<Id>,
+}
+
+impl<'p> Contents<'p> {
+    pub fn gather(program: &'p Program<'p>, selection: &'p impl Selection) -> Result<Self> {
+        let contents = Self {
+            program,
+            store: program.store().layer(),
+            symbols: Vec::with_capacity(selection.roots().len()),
+            bodies: Vec::new(),
+            tables: Default::default(),
+            strings: Vec::new(),
+            named: Vec::new(),
+            numbers: SparseMap::default(),
+        };
+        let mut search = Search {
+            contents,
+            selection,
+            stack: Vec::new(),
+            distinct: Vec::new(),
+            next_distinct: 0,
+            units: Vec::new(),
+            redirects: Vec::new(),
+            block_addresses: Vec::new(),
+            incomplete: HashSet::new(),
+        };
+        search.find_code()?;
+        search.find_metadata();
+        Ok(search.number())
+    }
+}
+
+impl<'p, S: Selection> Search<'p, S> {
+    fn find_code(&mut self) -> Result<()> {
+        self.selection
+            .roots()
+            .iter()
+            .for_each(|&root| self.visit(root));
+        let mut position = 0;
+        while let Some((id, symbol)) = self.contents.symbols.get(position) {
+            position += 1;
+            let body = symbol
+                .head
+                .defined
+                .then(|| self.contents.program.body(*id))
+                .flatten();
+            let parts = [
+                Some(symbol.ty),
+                symbol.attributes,
+                symbol.section,
+                symbol.collector,
+            ];
+            let origin = symbol.origin;
+            parts
+                .into_iter()
+                .chain(symbol.operands)
+                .flatten()
+                .for_each(|part| self.visit(part));
+            if let Some(body) = body {
+                self.contents.bodies.push(body);
+                body.uses()
+                    .filter(|used| !used.is_weak)
+                    .for_each(|used| self.visit(used.id));
+            }
+            if self.contents.numbers.get(Id::ABSENT) != 0 {
+                return Err(Error::in_file(
+                    self.contents.program.module(origin.module).name,
+                    "a definition uses a global that was not linked",
+                ));
+            }
+        }
+        self.check_block_addresses()
+    }
+
+    fn check_block_addresses(&self) -> Result<()> {
+        if self.block_addresses.is_empty() {
+            return Ok(());
+        }
+        let symbols: HashMap<Id, &Symbol<'_>> = self
+            .contents
+            .symbols
+            .iter()
+            .map(|(id, symbol)| (*id, &**symbol))
+            .collect();
+        let mut functions = self
+            .block_addresses
+            .iter()
+            .filter_map(|&address| symbols.get(&self.contents.record(address).reference(2)?));
+        functions
+            .find(|function| !function.head.defined)
+            .map_or(Ok(()), |function| {
+                let cause = format_args!(
+                    "a block of {} has its address taken, but that definition is not linked",
+                    quoted(function.name())
+                );
+                Err(Error::in_file(
+                    self.contents.program.module(function.origin.module).name,
+                    cause,
+                ))
+            })
+    }
+
+    fn find_metadata(&mut self) {
+        for position in 0..self.contents.symbols.len() {
+            for at in 0..self.contents.symbols[position].1.attachments.len() {
+                let (kind, node) = self.contents.symbols[position].1.attachments[at];
+                self.visit(kind);
+                self.visit(node);
+            }
+        }
+        for position in 0..self.contents.bodies.len() {
+            for used in self.contents.bodies[position]
+                .uses()
+                .filter(|used| used.is_weak)
+            {
+                if used.space == Space::Metadata || self.is_complete(used.id) {
+                    self.visit(used.id);
+                } else if self.contents.numbers.insert(used.id) {
+                    self.incomplete.insert(used.id);
+                    let ty = self.type_of(used.id);
+                    let poison = self.contents.store.add(
+                        Space::Value,
+                        constant::POISON,
+                        &[Operand::Required(ty)],
+                    );
+                    self.redirect(used.id, poison, 0);
+                }
+            }
+            self.visit_distinct();
+        }
+        let mut named = self.selection.named_metadata(&mut self.contents.store);
+        named
+            .iter()
+            .flat_map(|list| &list.nodes)
+            .for_each(|&node| self.visit(node));
+        self.visit_distinct();
+        self.list_units(&mut named);
+        self.contents.named = named;
+    }
+
+    fn list_units(&self, named: &mut Vec<NamedMetadata>) {
+        if !self.units.is_empty() && !named.iter().any(|list| list.name == UNIT_LIST) {
+            named.push(NamedMetadata {
+                name: UNIT_LIST.to_vec(),
+                nodes: Vec::new(),
+            });
+        }
+        if let Some(list) = named.iter_mut().find(|list| list.name == UNIT_LIST) {
+            let listed: HashSet<Id> = list.nodes.iter().copied().collect();
+            list.nodes
+                .extend(self.units.iter().filter(|unit| !listed.contains(*unit)));
+        }
+    }
+
+    fn visit_distinct(&mut self) {
+        while let Some(&node) = self.distinct.get(self.next_distinct) {
+            self.next_distinct += 1;
+            self.stack.push((node, 0));
+            self.descend(0);
+        }
+    }
+
+    #[inline]
+    fn visit(&mut self, id: Id) {
+        if self.contents.numbers.get(id) == 0 {
+            let depth = self.stack.len();
+            self.open(id);
+            self.descend(depth);
+        }
+    }
+
+    /// Visits the operands of the records on the stack above `depth`, and then lists each record.
+    fn descend(&mut self, depth: usize) {
+        while let Some(&(id, next)) = self.stack[depth..].last() {
+            let Contents {
+                store,
+                numbers,
+                tables,
+                ..
+            } = &mut self.contents;
+            let record = store.get(id).expect("only records are stacked");
+            let target = |word: u32| Id::at((word & tag::PAYLOAD) as usize);
+            let rest = &record.words()[next..];
+            if let Some(at) = rest
+                .iter()
+                .position(|&word| word >= tag::REFERENCE && numbers.get(target(word)) == 0)
+            {
+                let operand = target(rest[at]);
+                *self.stack.last_mut().expect("it is not empty") = (id, next + at + 1);
+                self.open(operand);
+                continue;
+            }
+            self.stack.pop();
+            if !record.is_distinct() && (!is_reentered(record) || numbers.insert(id)) {
+                tables[record.space as usize].push(id);
+            }
+        }
+    }
+
+    /// Sees something for the first time.
+    fn open(&mut self, id: Id) {
+        let Contents { store, numbers, .. } = &mut self.contents;
+        let Some(record) = store.get(id) else {
+            return self.open_symbol(id);
+        };
+        if !is_reentered(record) {
+            numbers.set(id, 1);
+        }
+        match (record.space, record.code) {
+            (Space::Metadata, metadata::STRINGS) => return self.contents.strings.push(id),
+            (Space::Metadata, code) if record.is_distinct() => {
+                let revised = self.selection.revise(id, store);
+                self.units
+                    .extend((code == metadata::COMPILE_UNIT).then_some(id));
+                self.redirects
+                    .extend(revised.map(|revised| (id, revised, 0)));
+                return self.distinct.push(revised.unwrap_or(id));
+            }
+            (Space::Metadata, metadata::VALUE) => {
+                let [ty, value] =
+                    [0, 1].map(|at| record.reference(at).expect("the schema says so"));
+                if !self.is_complete(value) {
+                    let store = &mut self.contents.store;
+                    let poison =
+                        store.add(Space::Value, constant::POISON, &[Operand::Required(ty)]);
+                    let node = store.add(
+                        Space::Metadata,
+                        metadata::VALUE,
+                        &[Operand::Required(ty), Operand::Required(poison)],
+                    );
+                    return self.redirect(id, node, MISSING);
+                }
+            }
+            (Space::Value, constant::BLOCK_ADDRESS) => self.block_addresses.push(id),
+            _ => {}
+        }
+        self.stack.push((id, 0));
+    }
+
+    fn open_symbol(&mut self, id: Id) {
+        self.contents.numbers.set(id, 1);
+        if id == Id::ABSENT {
+            return;
+        }
+        match self.selection.stand_in(id) {
+            other if other != id => self.redirect(id, other, 0),
+            _ => {
+                let form = match self.selection.symbol(id, &mut self.contents.store) {
+                    Some(changed) => Form::Changed(Box::new(changed)),
+                    None => Form::Same(self.contents.program.symbol(id)),
+                };
+                self.contents.symbols.push((id, form));
+            }
+        }
+    }
+
+    fn redirect(&mut self, from: Id, to: Id, flags: u32) {
+        self.redirects.push((from, to, flags));
+        self.visit(to);
+    }
+
+    /// Whether a value can be written with the symbols that the output has anyway.
+    fn is_complete(&mut self, value: Id) -> bool {
+        let Contents { store, numbers, .. } = &self.contents;
+        let (mut pending, mut seen) = (Vec::new(), HashSet::new());
+        let mut next = Some(value);
+        while let Some(id) = next {
+            let missing = match store.get(id) {
+                _ if self.incomplete.contains(&id) => true,
+                _ if numbers.get(id) != 0 => false,
+                None => id == Id::ABSENT || numbers.get(self.selection.stand_in(id)) == 0,
+                // If no code has this address, its function may have no body here.
+                Some(record) if record.code == constant::BLOCK_ADDRESS => true,
+                Some(_) => {
+                    pending.extend(store.values_in(id).filter(|&inner| seen.insert(inner)));
+                    false
+                }
+            };
+            if missing {
+                self.incomplete.insert(value);
+                return false;
+            }
+            next = pending.pop();
+        }
+        true
+    }
+
+    /// The type of a value in a debug record, which only versions with opaque pointers have.
+    fn type_of(&mut self, value: Id) -> Id {
+        let Contents { store, program, .. } = &mut self.contents;
+        store
+            .get(value)
+            .and_then(|record| record.reference(0))
+            .unwrap_or_else(|| {
+                let space = program
+                    .as_symbol(value)
+                    .map_or(0, |symbol| symbol.head.address_space);
+                store.add(Space::Type, ty::POINTER, &[Operand::Number(space.into())])
+            })
+    }
+
+    fn number(self) -> Contents<'p> {
+        let Self {
+            mut contents,
+            mut distinct,
+            redirects,
+            ..
+        } = self;
+        let Contents {
+            symbols,
+            tables,
+            strings,
+            numbers,
+            store,
+            ..
+        } = &mut contents;
+        let nodes = &mut tables[Space::Metadata as usize];
+        let is_value = |node: &mut Id| {
+            store
+                .get_as(*node, Space::Metadata, metadata::VALUE)
+                .is_some()
+        };
+        let mut ordered: Vec<Id> = nodes.extract_if(.., is_value).collect();
+        ordered.append(&mut distinct);
+        ordered.append(nodes);
+        *nodes = ordered;
+
+        (1..)
+            .zip(symbols.iter())
+            .for_each(|(number, (id, _))| numbers.set(*id, number));
+        (1..)
+            .zip(strings.iter())
+            .for_each(|(number, &id)| numbers.set(id, number));
+        for (space, table) in Space::ALL.into_iter().zip(tables) {
+            let before = match space {
+                Space::Value => symbols.len() as u32,
+                Space::Metadata => strings.len() as u32,
+                Space::SyncScope => FIXED_SYNC_SCOPES,
+                _ => 0,
+            };
+            (before + 1..)
+                .zip(table.iter())
+                .for_each(|(number, &id)| numbers.set(id, number));
+        }
+        redirects
+            .into_iter()
+            .for_each(|(from, to, flags)| numbers.set(from, numbers.get(to) | flags));
+        contents
+    }
+}
+
+/// Only a named struct may be referred to before it is written. Any other type on a cycle is
+/// entered again from inside that struct, so that it is listed first.
+#[inline]
+fn is_reentered(record: Record<'_>) -> bool {
+    record.space == Space::Type && record.code != ty::NAMED_STRUCT
+}

@@ -1,0 +1,93 @@
+//! Merges composite debug types by their ODR identifier. The first definition is the one kept.
+
+use super::{Seeds, Wanted};
+use crate::module::{MetadataBlock, Module};
+use crate::store::Store;
+use crate::{Id, Result};
+use hashbrown::HashMap;
+
+#[derive(Debug)]
+struct OdrType {
+    /// The module and the position among its claims.
+    owner: (u32, usize),
+    tag: u16,
+    is_definition: bool,
+}
+
+#[derive(Debug)]
+pub struct OdrTypes {
+    first_id: usize,
+    types: Vec<OdrType>,
+}
+
+/// The module's metadata block, and those of its linked bodies with their indexes.
+pub(super) fn blocks<'m>(
+    module: &'m Module<'_>,
+    wanted: &[Wanted],
+) -> Result<Vec<(Option<usize>, &'m MetadataBlock)>> {
+    let mut blocks = vec![(None, &module.metadata)];
+    for (index, body) in module.bodies.iter().enumerate() {
+        if wanted[body.global as usize] == Wanted::Definition {
+            blocks.extend(
+                module
+                    .scan(index)?
+                    .metadata
+                    .as_deref()
+                    .map(|block| (Some(index), block)),
+            );
+        }
+    }
+    Ok(blocks)
+}
+
+impl OdrTypes {
+    pub(super) fn settle(
+        modules: &[Module<'_>],
+        loaded: &[bool],
+        seeds: &mut [Seeds],
+        store: &mut Store<'_>,
+        merge: bool,
+    ) -> Result<Self> {
+        let mut numbers: HashMap<[u64; 2], u32> = HashMap::new();
+        let mut types = Vec::new();
+        for (number, (module, seeds)) in modules
+            .iter()
+            .zip(seeds)
+            .enumerate()
+            .filter(|(number, _)| merge && loaded[*number])
+        {
+            for claim in blocks(module, &seeds.wanted)?
+                .iter()
+                .flat_map(|(_, block)| &block.claims)
+            {
+                let this = || OdrType {
+                    owner: (number as u32, seeds.claims.len()),
+                    tag: claim.tag,
+                    is_definition: claim.is_definition,
+                };
+                let index = *numbers.entry(claim.identifier).or_insert_with(|| {
+                    types.push(this());
+                    types.len() as u32 - 1
+                });
+                let known = &mut types[index as usize];
+                // As in LLVM, a class doesn't merge with a struct of the same name.
+                let merges = known.tag == claim.tag;
+                if merges && claim.is_definition && !known.is_definition {
+                    *known = this();
+                }
+                seeds.claims.push(merges.then_some(index));
+            }
+        }
+        let first_id = store.end();
+        store.reserve_until(first_id + types.len());
+        Ok(Self { first_id, types })
+    }
+
+    pub fn id(&self, index: u32) -> Id {
+        Id::at(self.first_id + index as usize)
+    }
+
+    pub fn is_owned_by(&self, index: u32, module: u32, position: usize) -> bool {
+        self.types[index as usize].owner == (module, position)
+    }
+}
