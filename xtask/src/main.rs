@@ -13,6 +13,7 @@ use anyhow::Result;
 use clap::Parser;
 use sinter_testkit::path_with;
 use std::ffi::OsString;
+use std::process::ExitCode;
 
 /// Sets up, demonstrates, tests and measures Sinter.
 #[derive(Parser)]
@@ -36,8 +37,18 @@ enum Task {
     Csmith(checks::csmith::Options),
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
         Task::Demo => demo::run(),
         Task::Setup => setup::for_tests().map(drop),
         Task::Test { arguments } => {

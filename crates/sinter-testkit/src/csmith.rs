@@ -28,6 +28,9 @@ impl Case {
             .args(["--seed", &seed.to_string()])
             .args(["--max-funcs", "8", "--max-block-depth", "4"])
             .try_run()?;
+        if source.matches("\n{ /* block id").count() < FILES {
+            return Ok(());
+        }
         fs::write(dir.join("whole.c"), &source)?;
         let plain = ["-O0", "-fuse-ld=lld", "whole.c", "-o", "whole"];
         clang(dir)?.args(FLAGS).args(plain).try_run()?;
@@ -52,10 +55,10 @@ impl Case {
         Ok(fs::write(dir.join("expected.txt"), expected.stdout)?)
     }
 
-    /// The program generated in `dir`, unless it is one that doesn't end.
+    /// The program generated in `dir`, unless it has fewer functions than files or doesn't end.
     pub fn open(dir: &Path) -> Option<Case> {
-        let ends = dir.join("expected.txt").exists();
-        ends.then(|| Case { dir: dir.into() })
+        let is_usable = dir.join("expected.txt").exists();
+        is_usable.then(|| Case { dir: dir.into() })
     }
 
     /// Links the program with `linker`, runs it, and compares its output.

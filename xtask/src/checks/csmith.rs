@@ -12,7 +12,7 @@ use crate::{files, setup};
 /// The options of `cargo xtask csmith`.
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many programs to check. Those that don't end at -O0 are not counted
+    /// How many programs to check. Trivial ones, and those that don't end at -O0, are not counted
     #[arg(default_value_t = 1000)]
     count: usize,
     /// The seed to start from

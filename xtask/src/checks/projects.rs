@@ -42,25 +42,30 @@ const PROJECTS: [Project; 5] = [
         package: "zlib",
         about: "make, full LTO, an archive and a shared library with a version script",
         prepare: "",
-        script: "CFLAGS='-O2 -g -flto' AR=llvm-ar RANLIB=llvm-ranlib ./configure
+        // Its version script names a symbol that doesn't exist, which lld refuses by default.
+        script: "export LDFLAGS=\"$LDFLAGS -Wl,--undefined-version\"
+            CFLAGS='-O2 -g -flto' AR=llvm-ar RANLIB=llvm-ranlib ./configure
             make -j$(nproc) test",
         product: "libz.so",
     },
     Project {
-        package: "expat",
-        about: "CMake, ThinLTO, a shared library, tests in C and C++",
+        package: "cjson",
+        about: "CMake, ThinLTO, two shared libraries",
         prepare: "",
-        script: "cmake -S expat -B out -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo \
-                -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON -DEXPAT_BUILD_DOCS=OFF
+        script: "cmake -B out -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+                -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON -DENABLE_CJSON_UTILS=ON \
+                -DENABLE_CUSTOM_COMPILER_FLAGS=OFF
             ninja -C out
             ctest --test-dir out --output-on-failure --no-tests=error",
-        product: "out/libexpat.so",
+        product: "out/libcjson.so",
     },
     Project {
         package: "jansson",
         about: "Autotools with libtool, full LTO, a shared library",
         prepare: "autoreconf --install --force",
-        script: "./configure --disable-static CFLAGS='-O2 -g -flto' NM=llvm-nm
+        // With glibc it would pass --default-symver, which lld lacks.
+        script: "./configure --disable-static CFLAGS='-O2 -g -flto' NM=llvm-nm \
+                ac_cv_have_decl___GLIBC__=no
             make -j$(nproc)
             make -j$(nproc) check",
         product: "src/.libs/libjansson.so",

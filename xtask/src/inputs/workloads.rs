@@ -44,7 +44,7 @@ impl Workload {
     fn arguments(&self) -> &'static str {
         match self.program {
             Program::Xalan => "orders.xml report.xsl",
-            Program::Spass => "-Loops=150 -PStatistic=0 -PProblem=0 rings.dfg",
+            Program::Spass => "-Loops=55 -PStatistic=0 -PProblem=0 rings.dfg",
             Program::Mafft => "-L -P -b 62 -i proteins.fasta",
             Program::Sqlite => "--memdb --size 15 --verify",
             Program::Lua => "mix.lua",
