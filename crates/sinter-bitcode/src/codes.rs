@@ -228,6 +228,7 @@ pub mod attribute {
     pub const INLINE_HINT: u32 = 4;
     pub const MIN_SIZE: u32 = 6;
     pub const NAKED: u32 = 7;
+    pub const NO_DUPLICATE: u32 = 12;
     pub const NO_INLINE: u32 = 14;
     pub const NO_RETURN: u32 = 17;
     pub const NO_UNWIND: u32 = 18;
@@ -239,6 +240,7 @@ pub mod attribute {
     pub const WILL_RETURN: u32 = 61;
     pub const NO_FREE: u32 = 62;
     pub const NO_SYNC: u32 = 63;
+    pub const MUST_PROGRESS: u32 = 70;
     pub const NO_CALLBACK: u32 = 71;
     pub const PRESPLIT_COROUTINE: u32 = 83;
     pub const MEMORY: u32 = 86;

@@ -180,7 +180,8 @@ pub mod debug {
     pub mod composite {
         pub const TAG: usize = 1;
         pub const NAME: usize = 2;
-        pub const SCOPE: usize = 5;
+        pub const FILE: usize = 3;
+        pub const LINE: usize = 4;
         pub const FLAGS: usize = 10;
         pub const ELEMENTS: usize = 11;
         pub const VTABLE_HOLDER: usize = 13;
@@ -188,6 +189,31 @@ pub mod debug {
         pub const IDENTIFIER: usize = 15;
         /// The bit of `FLAGS` that marks a declaration.
         pub const DECLARATION: u64 = 1 << 2;
+    }
+
+    pub mod subprogram {
+        pub const NAME: usize = 2;
+        pub const LINKAGE_NAME: usize = 3;
+        pub const KIND_FLAGS: usize = 9;
+        /// The bit of `KIND_FLAGS` that says that the code is optimized.
+        pub const OPTIMIZED: u64 = 1 << 4;
+    }
+
+    pub mod variable {
+        pub const NAME: usize = 2;
+        pub const IS_LOCAL: usize = 7;
+    }
+
+    /// The place of a node's enclosing scope.
+    pub fn scope(code: u32) -> Option<usize> {
+        use crate::codes::metadata::*;
+        match code {
+            COMPOSITE_TYPE | DERIVED_TYPE => Some(5),
+            SUBPROGRAM | LEXICAL_BLOCK | LEXICAL_BLOCK_FILE | NAMESPACE | GLOBAL_VARIABLE => {
+                Some(1)
+            }
+            _ => None,
+        }
     }
 
     pub mod unit {

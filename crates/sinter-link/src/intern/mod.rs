@@ -14,6 +14,7 @@ mod types;
 mod walk;
 
 pub use map::{LOCAL, ModuleMap};
+pub use odr::OdrTypes;
 pub use types::has_name;
 
 use crate::error::in_order;
@@ -62,7 +63,7 @@ pub fn intern(
     names: &Names<'_>,
     resolution: &mut Resolution,
     merge_odr: bool,
-) -> Result<(Store<'static>, Vec<ModuleMap>)> {
+) -> Result<(Store<'static>, Vec<ModuleMap>, OdrTypes)> {
     let loaded: Vec<bool> = resolution.bindings.iter().map(Option::is_some).collect();
     let classes = types::classify(modules, &loaded)?;
     casts::split_intrinsics(modules, names, &classes, resolution);
@@ -77,7 +78,7 @@ pub fn intern(
         .collect();
     casts::bind_globals(modules, resolution, &mut seeds, &mut store);
     mark_wanted(modules, resolution, &mut seeds);
-    let odr = odr::OdrTypes::settle(modules, &loaded, &mut seeds, &mut store, merge_odr)?;
+    let odr = OdrTypes::settle(modules, &loaded, &mut seeds, &mut store, merge_odr)?;
 
     let table = table::Table::new(store.end());
     let scratches: Vec<Mutex<walk::Scratch>> = (0..rayon::current_num_threads())
@@ -107,7 +108,7 @@ pub fn intern(
         map
     };
     let maps = walked.into_iter().map(adopt).collect();
-    Ok((store, maps))
+    Ok((store, maps, odr))
 }
 
 fn mark_wanted(modules: &[Module<'_>], resolution: &Resolution, seeds: &mut [Seeds]) {

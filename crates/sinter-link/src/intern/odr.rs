@@ -87,6 +87,16 @@ impl OdrTypes {
         Id::at(self.first_id + index as usize)
     }
 
+    /// The module whose definition was kept, if `id` is a merged type that has one.
+    pub fn definer(&self, id: Id) -> Option<u32> {
+        let ty = self.types.get(id.index().checked_sub(self.first_id)?)?;
+        ty.is_definition.then_some(ty.owner.0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.types.is_empty()
+    }
+
     pub fn is_owned_by(&self, index: u32, module: u32, position: usize) -> bool {
         self.types[index as usize].owner == (module, position)
     }

@@ -85,6 +85,14 @@ impl<'p> Body<'p> {
         self.module.value_count() as u32
     }
 
+    /// Whether the body's own module has a definition of the global with this index.
+    pub fn module_defines(&self, index: u32) -> bool {
+        self.module
+            .globals
+            .get(index as usize)
+            .is_some_and(|global| global.head.defined)
+    }
+
     /// The bytes that the body takes in its input.
     pub fn size(&self) -> usize {
         self.module.bodies[self.index]

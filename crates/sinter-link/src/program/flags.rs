@@ -10,6 +10,17 @@ use sinter_bitcode::schema::Space;
 
 pub const NAME: &[u8] = b"llvm.module.flags";
 
+/// ThinLTO never merges modules, so its users may have conflicts in these. They only inform
+/// optimizations, which do without them.
+pub const ADVISORY: [&[u8]; 6] = [
+    b"EnableSplitLTOUnit",
+    b"ThinLTO",
+    b"UnifiedLTO",
+    b"ProfileSummary",
+    b"CSProfileSummary",
+    b"wchar_size",
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Behaviour {
     Error,
@@ -51,7 +62,9 @@ impl Program<'_> {
         self.store.integer(self.store.wrapped_value(node)?)
     }
 
-    pub(super) fn merge_flags(&mut self) -> Result<()> {
+    /// A conflict in one of the `droppable` flags removes it, and in any other is an error.
+    pub(super) fn merge_flags(&mut self, droppable: &[&[u8]]) -> Result<()> {
+        let mut dropped = HashSet::new();
         let mut flags: Vec<Flag> = Vec::new();
         let mut positions: HashMap<Id, usize> = HashMap::new();
         let mut requirements = HashSet::new();
@@ -72,7 +85,17 @@ impl Program<'_> {
                 if flag.behaviour == Behaviour::Require {
                     flags.extend(requirements.insert(flag.value).then_some(flag));
                 } else if let Some(&position) = positions.get(&flag.key) {
-                    self.merge_flag(&mut flags[position], flag, &mut warnings)?;
+                    let key = flag.key;
+                    match self.merge_flag(&mut flags[position], flag, &mut warnings) {
+                        Err(_)
+                            if self
+                                .string(key)
+                                .is_some_and(|name| droppable.contains(&name)) =>
+                        {
+                            _ = dropped.insert(key)
+                        }
+                        result => result?,
+                    }
                 } else {
                     positions.insert(flag.key, flags.len());
                     flags.push(flag);
@@ -106,7 +129,11 @@ impl Program<'_> {
                 ));
             }
         }
-        self.flags = flags.iter().map(|flag| flag.node).collect();
+        self.flags = flags
+            .iter()
+            .filter(|flag| !dropped.contains(&flag.key))
+            .map(|flag| flag.node)
+            .collect();
         Ok(())
     }
 

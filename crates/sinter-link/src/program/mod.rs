@@ -26,6 +26,7 @@ pub struct Program<'a> {
     pub(crate) modules: Vec<Module<'a>>,
     pub(crate) names: Names<'a>,
     maps: Vec<ModuleMap>,
+    odr: intern::OdrTypes,
     loaded: Vec<bool>,
     store: Store<'static>,
     symbols: Vec<Symbol<'a>>,
@@ -59,6 +60,7 @@ impl<'a> Program<'a> {
         Self::build(
             inputs,
             !options.disable_debug_info_type_map,
+            &[],
             |modules, names| resolve::link(inputs, modules, names, options),
         )
     }
@@ -68,7 +70,7 @@ impl<'a> Program<'a> {
         inputs: &'a [Input<'a>],
         verdict: impl Fn(usize, &[u8]) -> Option<Verdict>,
     ) -> Result<Self> {
-        Self::build(inputs, true, |modules, names| {
+        Self::build(inputs, true, &flags::ADVISORY, |modules, names| {
             resolve::follow_verdicts(modules, names, verdict)
         })
     }
@@ -76,12 +78,13 @@ impl<'a> Program<'a> {
     fn build(
         inputs: &'a [Input<'a>],
         merge_odr: bool,
+        droppable_flags: &[&[u8]],
         resolve: impl FnOnce(&[Module<'a>], &Names<'a>) -> Result<Resolution>,
     ) -> Result<Self> {
         let mut modules = module::load(inputs)?;
         let names = Names::number(&mut modules);
         let mut resolution = resolve(&modules, &names)?;
-        let (store, maps) = intern::intern(&modules, &names, &mut resolution, merge_odr)?;
+        let (store, maps, odr) = intern::intern(&modules, &names, &mut resolution, merge_odr)?;
         let loaded: Vec<bool> = resolution.bindings.iter().map(Option::is_some).collect();
         let comdats = resolution
             .comdats
@@ -105,6 +108,7 @@ impl<'a> Program<'a> {
             modules,
             names,
             maps,
+            odr,
             loaded,
             store,
             symbols: Vec::new(),
@@ -114,7 +118,7 @@ impl<'a> Program<'a> {
             warnings,
         };
         program.make_symbols(&resolution)?;
-        program.merge_flags()?;
+        program.merge_flags(droppable_flags)?;
         Ok(program)
     }
 
@@ -175,6 +179,15 @@ impl<'a> Program<'a> {
     /// The modules that were linked, which leaves out unneeded lazy members.
     pub fn loaded_modules(&self) -> impl Iterator<Item = u32> {
         (0..self.module_count()).filter(|&module| self.loaded[module as usize])
+    }
+
+    pub fn has_odr_types(&self) -> bool {
+        !self.odr.is_empty()
+    }
+
+    /// The module that defines a debug type which was merged by its ODR identifier.
+    pub fn odr_definer(&self, id: Id) -> Option<u32> {
+        self.odr.definer(id)
     }
 
     /// The letters of a metadata string.

@@ -1,0 +1,149 @@
+//! Chooses the definitions that travel to other partitions, so that LLVM can inline or fold them.
+//!
+//! A call that the compiler could have inlined, and didn't, is not offered again: the same inliner
+//! would only refuse once more, and the copy would cost time and tie two Jobs in the cache.
+
+use crate::facts::Edge;
+use crate::fuel::{Decision, Fuel};
+use crate::plan::Analysis;
+use crate::table::PerSymbol;
+use sinter_bitcode::codes::attribute::*;
+use sinter_bitcode::schema::global::{Kind, Linkage};
+use sinter_link::{Id, Pipeline};
+
+/// LLVM inlines up to about 45 instructions, and more where arguments let it simplify.
+const COST_LIMIT: u32 = 90;
+const HINTED_COST_LIMIT: u32 = 130;
+/// With a profile, LLVM hints the hot functions and takes much larger ones at hot calls.
+const HOT_COST_LIMIT: u32 = 600;
+/// Up to here a function is inlined nearly everywhere.
+const CLONE_COST_LIMIT: u32 = 35;
+/// The most operands in the initializer of a constant that travels.
+const CONSTANT_SIZE_LIMIT: u32 = 256;
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum Travel {
+    #[default]
+    Never,
+    /// As an `available_externally` copy, to users that were compiled without seeing it.
+    ToNewUsers,
+    /// The same, to all users, since more is known than when they were compiled.
+    ToAllUsers,
+    /// It has no home. Each user's partition gets an internal copy, which goes once it is inlined.
+    AsClone,
+}
+
+impl Travel {
+    /// Whether an edge from an own definition, or else from a copy, brings its target along.
+    pub fn follows(self, analysis: &Analysis<'_>, edge: &Edge, from_copy: bool) -> bool {
+        let is_function = analysis.program.symbol(edge.target).head.kind == Kind::Function;
+        match self {
+            Self::Never => false,
+            Self::AsClone => true,
+            _ if is_function && edge.calls == 0 => false,
+            Self::ToAllUsers => true,
+            // Inlining the copy may give a constant's loads known offsets.
+            Self::ToNewUsers => !edge.was_visible || from_copy && !is_function,
+        }
+    }
+}
+
+pub fn choose(
+    analysis: &Analysis<'_>,
+    never_written: &PerSymbol<bool>,
+    fuel: &mut Fuel,
+) -> PerSymbol<Travel> {
+    let Analysis {
+        program,
+        facts,
+        standings,
+        liveness,
+        assembly,
+    } = analysis;
+    let has_profile = program.flag(b"ProfileSummary").is_some();
+    let mut is_tied = PerSymbol::filled(program, false);
+    let mut was_refused = PerSymbol::filled(program, false);
+    let mut users = PerSymbol::filled(program, 0u32);
+    for &id in &liveness.symbols {
+        let is_cold = facts[id]
+            .traits
+            .has_any(&[OPTIMIZE_NONE, OPTIMIZE_FOR_SIZE, MIN_SIZE]);
+        for edge in &facts[id].edges {
+            is_tied[id] |= edge.is_tied;
+            is_tied[edge.target] |= edge.is_tied;
+            was_refused[edge.target] |=
+                edge.was_visible || edge.calls == 0 || is_cold || edge.target == id;
+            users[edge.target] += 1;
+        }
+    }
+
+    let mut travels = PerSymbol::filled(program, Travel::Never);
+    for &id in liveness
+        .symbols
+        .iter()
+        .filter(|&&id| users[id] > 0 && !is_tied[id] && !standings[id].is_replaceable)
+    {
+        let (symbol, own) = (program.symbol(id), &facts[id]);
+        let travel = match symbol.head.kind {
+            _ if assembly.bound.contains(&id) || symbol.head.linkage == Linkage::Appending => {
+                continue;
+            }
+            Kind::Variable
+                if own.size > CONSTANT_SIZE_LIMIT || symbol.head.externally_initialized =>
+            {
+                continue;
+            }
+            Kind::Variable if never_written[id] => Travel::ToAllUsers,
+            Kind::Variable if symbol.head.constant => Travel::ToNewUsers,
+            Kind::Function
+                if own.traits.forbids_optimization()
+                    || own
+                        .traits
+                        .has_any(&[NO_INLINE, NO_DUPLICATE, RETURNS_TWICE]) =>
+            {
+                continue;
+            }
+            Kind::Function => {
+                let limit = match own.traits.has(INLINE_HINT) {
+                    _ if own.traits.has(ALWAYS_INLINE) => u32::MAX,
+                    true if has_profile => HOT_COST_LIMIT,
+                    true => HINTED_COST_LIMIT,
+                    false => COST_LIMIT,
+                };
+                let can_clone = symbol.head.provides_symbol()
+                    && !liveness.escapes[id]
+                    && liveness.fellows(program, id).is_none()
+                    && symbol.section.is_none();
+                if own.inline_cost > limit {
+                    continue;
+                } else if can_clone
+                    && own.inline_cost <= CLONE_COST_LIMIT
+                    && users[id] > 1
+                    && !was_refused[id]
+                    && !own.traits.has(COLD)
+                {
+                    Travel::AsClone
+                } else if has_profile || !was_inlined_from(analysis, id) {
+                    Travel::ToAllUsers
+                } else {
+                    Travel::ToNewUsers
+                }
+            }
+            _ => continue,
+        };
+        if fuel.allows(Decision::OfferForInlining, id) {
+            travels[id] = travel;
+        }
+    }
+    travels
+}
+
+/// Whether the function's compiler is known to have run an inliner. Bitcode with no summary may
+/// come from anywhere.
+fn was_inlined_from(analysis: &Analysis<'_>, id: Id) -> bool {
+    analysis
+        .program
+        .module(analysis.program.symbol(id).origin.module)
+        .pipeline
+        != Pipeline::Unknown
+}

@@ -1,0 +1,29 @@
+//! Decides what to do with a whole program, and splits it into Jobs. It loads no LLVM.
+//!
+//! [`Plan::new`] lists the phases. Each reads what the earlier ones made, and only decides:
+//! the decisions take effect when a partition is written, in [`job`].
+
+mod arguments;
+mod assembly;
+mod attributes;
+mod debug;
+mod effects;
+mod facts;
+mod fold;
+mod fuel;
+mod inlining;
+mod job;
+mod lists;
+mod liveness;
+mod names;
+mod objects;
+mod partition;
+mod plan;
+mod readonly;
+mod standing;
+mod table;
+
+pub use objects::{Object, PlanOptions, Resolution, with_plan};
+pub use partition::Partition;
+pub use plan::{Plan, Stats};
+pub use sinter_link::{Error, Result};

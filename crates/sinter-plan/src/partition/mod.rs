@@ -1,0 +1,254 @@
+//! Splits the program into partitions that can be compiled apart.
+//!
+//! What can't be separated forms an atom. A function that only one atom calls joins that atom's
+//! cluster, where LLVM can inline and drop it. The clusters stay in input order, which keeps a
+//! file's functions and debug info together, and the sequence is cut at points chosen by name.
+//! Nothing depends on paths, history or the number of threads, and an edit moves few cuts.
+
+mod atoms;
+mod clusters;
+mod cut;
+
+use crate::PlanOptions;
+use crate::inlining::Travel;
+use crate::plan::Analysis;
+use crate::table::PerSymbol;
+use atoms::Atoms;
+use hashbrown::HashSet;
+use rayon::prelude::*;
+use sinter_link::Id;
+
+/// How many levels of calls copies are brought for.
+const IMPORT_DEPTH: u32 = 5;
+
+#[derive(Debug, Default)]
+pub struct Partition {
+    pub(crate) number: u32,
+    /// An estimate of the work, in instructions.
+    pub size: u64,
+    /// The definitions whose home it is, in input order.
+    pub(crate) own: Vec<Id>,
+    /// The definitions of which it has a copy.
+    pub(crate) copies: HashSet<Id>,
+    /// The modules whose assembly and named metadata it holds.
+    pub(crate) modules: Vec<u32>,
+    description: String,
+}
+
+impl Partition {
+    /// The partition's largest function and its file, for messages.
+    pub fn describe(&self) -> String {
+        self.description.clone()
+    }
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    pub partitions: Vec<Partition>,
+    /// The partition that defines each symbol. Clones, declarations and dead symbols have none.
+    pub homes: PerSymbol<Option<u32>>,
+    pub module_homes: Vec<u32>,
+    /// A partition other than its home refers to the symbol.
+    pub is_shared: PerSymbol<bool>,
+}
+
+/// The instructions in a partition, at most. Larger partitions repeat less and smaller ones spread
+/// and cache better, so this grows with the square root of the program, in rare steps.
+fn target_size(total: u64) -> u64 {
+    const SMALLEST: u64 = 4096;
+    SMALLEST << ((total / (16 * SMALLEST)).max(1).ilog2() / 2).min(4)
+}
+
+/// `preferred` names the function that a variable should be beside, if any.
+pub fn lay_out(
+    analysis: &Analysis<'_>,
+    travels: &PerSymbol<Travel>,
+    preferred: impl Fn(Id) -> Option<Id>,
+    options: &PlanOptions,
+    in_one_piece: bool,
+) -> Layout {
+    let program = analysis.program;
+    let atoms = Atoms::find(analysis, travels, options.relocatable);
+    let target = options
+        .partition_size
+        .unwrap_or_else(|| target_size(atoms.total_size()));
+    let clusters = clusters::form(analysis, &atoms, target);
+    let pieces = if in_one_piece {
+        vec![clusters.as_slice()]
+    } else {
+        cut::cut(&clusters, target)
+    };
+
+    let mut partitions: Vec<Partition> = (0..pieces.len() as u32)
+        .map(|number| Partition {
+            number,
+            ..Partition::default()
+        })
+        .collect();
+    let mut atom_homes = vec![None; atoms.list.len()];
+    for (partition, piece) in partitions.iter_mut().zip(pieces) {
+        partition.size = piece.iter().map(|cluster| cluster.size).sum();
+        piece
+            .iter()
+            .flat_map(|cluster| &cluster.atoms)
+            .for_each(|&atom| atom_homes[atom as usize] = Some(partition.number));
+    }
+    place_data(analysis, &atoms, preferred, &mut atom_homes);
+
+    let homes = PerSymbol::compute(program, |id| atom_homes[atoms.of_symbol[id]? as usize]);
+    let module_homes: Vec<u32> = atoms
+        .of_module
+        .iter()
+        .map(|&atom| atom_homes[atom as usize].expect("modules are in the sequence"))
+        .collect();
+    for &id in &analysis.liveness.symbols {
+        homes[id]
+            .into_iter()
+            .for_each(|home| partitions[home as usize].own.push(id));
+    }
+    (0..)
+        .zip(&module_homes)
+        .for_each(|(module, &home)| partitions[home as usize].modules.push(module));
+
+    let foreign: Vec<Vec<Id>> = partitions
+        .par_iter_mut()
+        .map(|partition| partition.complete(analysis, travels, &homes))
+        .collect();
+    let mut is_shared = PerSymbol::filled(program, false);
+    foreign
+        .into_iter()
+        .flatten()
+        .for_each(|id| is_shared[id] = true);
+    Layout {
+        partitions,
+        homes,
+        module_homes,
+        is_shared,
+    }
+}
+
+/// Puts each atom of variables with its first user, preferring one from its own file. If all its
+/// users are there, it stays internal, and LLVM can do the most with it.
+fn place_data(
+    analysis: &Analysis<'_>,
+    atoms: &Atoms,
+    preferred: impl Fn(Id) -> Option<Id>,
+    homes: &mut [Option<u32>],
+) {
+    let Analysis {
+        program,
+        facts,
+        liveness,
+        ..
+    } = analysis;
+    let module = |id: Id| program.symbol(id).origin.module;
+    let atom = |id: Id| atoms.of_symbol[id].map(|atom| atom as usize);
+    let mut users: Vec<Id> = liveness
+        .symbols
+        .iter()
+        .copied()
+        .filter(|&id| atom(id).is_some_and(|atom| homes[atom].is_some()))
+        .collect();
+    let place = |homes: &mut [Option<u32>], users: &mut Vec<Id>, id: Id, home: Option<u32>| {
+        if let Some(atom) = atom(id).filter(|&atom| homes[atom].is_none() && home.is_some()) {
+            homes[atom] = home;
+            users.extend(&atoms.list[atom].symbols);
+        }
+    };
+    for &id in &liveness.symbols {
+        place(
+            homes,
+            &mut users,
+            id,
+            preferred(id).and_then(|function| homes[atom(function)?]),
+        );
+    }
+    for only_own_file in [true, false] {
+        let mut position = 0;
+        while let Some(&user) = users.get(position) {
+            position += 1;
+            for edge in facts[user]
+                .edges
+                .iter()
+                .filter(|edge| !only_own_file || module(edge.target) == module(user))
+            {
+                place(
+                    homes,
+                    &mut users,
+                    edge.target,
+                    atom(user).and_then(|atom| homes[atom]),
+                );
+            }
+        }
+    }
+    for &id in &liveness.symbols {
+        place(
+            homes,
+            &mut users,
+            id,
+            homes[atoms.of_module[module(id) as usize] as usize],
+        );
+    }
+}
+
+impl Partition {
+    /// Chooses the copies. Returns the symbols of other partitions that this one refers to.
+    fn complete(
+        &mut self,
+        analysis: &Analysis<'_>,
+        travels: &PerSymbol<Travel>,
+        homes: &PerSymbol<Option<u32>>,
+    ) -> Vec<Id> {
+        let Analysis { program, facts, .. } = analysis;
+        let mut foreign = Vec::new();
+        let mut users: Vec<(Id, u32)> = self.own.iter().map(|&id| (id, 0)).collect();
+        let mut position = 0;
+        while let Some(&(user, depth)) = users.get(position) {
+            position += 1;
+            let optimizes =
+                program.body(user).is_some() && !facts[user].traits.forbids_optimization();
+            for edge in facts[user]
+                .edges
+                .iter()
+                .filter(|edge| homes[edge.target] != Some(self.number))
+            {
+                foreign.push(edge.target);
+                let travel = travels[edge.target];
+                let wanted = travel == Travel::AsClone
+                    || optimizes
+                        && depth < IMPORT_DEPTH
+                        && travel.follows(analysis, edge, depth > 0);
+                if wanted && self.copies.insert(edge.target) {
+                    users.push((edge.target, depth + 1));
+                }
+            }
+        }
+
+        let mut functions: Vec<Id> = self
+            .own
+            .iter()
+            .copied()
+            .filter(|&id| program.body(id).is_some())
+            .collect();
+        functions.sort_by_key(|&id| std::cmp::Reverse(facts[id].size));
+        self.description = match functions.first() {
+            Some(&id) => {
+                let symbol = program.symbol(id);
+                let name = String::from_utf8_lossy(symbol.name());
+                format!(
+                    "'{}' from {} and {} more functions",
+                    name.escape_debug(),
+                    program.module(symbol.origin.module).name,
+                    functions.len() - 1
+                )
+            }
+            None => format!(
+                "the data of {}",
+                self.modules
+                    .first()
+                    .map_or("the program", |&module| program.module(module).name)
+            ),
+        };
+        foreign
+    }
+}

@@ -1,0 +1,285 @@
+//! The phases of planning, and their result.
+
+use crate::arguments::{self, ConstantArguments};
+use crate::assembly::Assembly;
+use crate::debug::{DebugInfo, Survey};
+use crate::effects::{self, Effects};
+use crate::facts::{self, Facts};
+use crate::fuel::{Decision, Fuel};
+use crate::inlining::{self, Travel};
+use crate::liveness::Liveness;
+use crate::objects::Resolutions;
+use crate::partition::{self, Layout};
+use crate::standing::{self, Standing};
+use crate::table::PerSymbol;
+use crate::{Object, Partition, PlanOptions, Result, fold, job, names, readonly};
+use hashbrown::HashMap;
+use sinter_link::{Id, Program};
+
+/// What is known of the program before anything is decided about its code.
+#[derive(Debug)]
+pub(crate) struct Analysis<'p> {
+    pub program: &'p Program<'p>,
+    pub facts: PerSymbol<Facts>,
+    pub assembly: Assembly,
+    pub standings: PerSymbol<Standing>,
+    pub liveness: Liveness,
+}
+
+/// The decisions that change what definitions say.
+#[derive(Debug)]
+pub(crate) struct Improvements {
+    pub stand_ins: PerSymbol<Id>,
+    pub never_written: PerSymbol<bool>,
+    pub arguments: ConstantArguments,
+    pub effects: PerSymbol<Option<Effects>>,
+    pub travels: PerSymbol<Travel>,
+}
+
+#[derive(Debug)]
+pub struct Plan<'p> {
+    pub(crate) analysis: Analysis<'p>,
+    pub(crate) improvements: Improvements,
+    pub(crate) layout: Layout,
+    /// The new names of shared symbols that were local.
+    pub(crate) promoted: HashMap<Id, Vec<u8>>,
+    pub(crate) debug_info: DebugInfo,
+    /// For each partition, its lists of used symbols and their elements.
+    pub(crate) used_lists: Vec<Vec<(Id, Vec<Id>)>>,
+    pub(crate) objects: &'p [Object<'p>],
+    pub(crate) relocatable: bool,
+    /// Why LLVM must have the whole program in one Job, if it must.
+    pub(crate) one_job_reason: Option<&'static str>,
+    fuel: Fuel,
+    warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Stats {
+    pub modules: u32,
+    pub definitions: usize,
+    pub live_definitions: usize,
+    pub instructions: u64,
+    pub partitions: usize,
+    pub one_job_reason: Option<&'static str>,
+    pub decisions: u64,
+    pub internalized: u64,
+    pub bypassed_aliases: u64,
+    pub folded_functions: u64,
+    pub never_written_variables: u64,
+    pub constant_arguments: u64,
+    pub functions_with_inferred_effects: u64,
+    /// Definitions that are used from outside their partition.
+    pub shared_definitions: usize,
+    /// Copies of definitions, over all partitions.
+    pub copies: usize,
+}
+
+impl<'p> Plan<'p> {
+    pub(crate) fn new(
+        program: &'p Program<'p>,
+        objects: &'p [Object<'p>],
+        resolutions: &Resolutions<'_>,
+        options: &PlanOptions,
+    ) -> Result<Self> {
+        let mut fuel = Fuel::new(options.fuel);
+        let facts = facts::gather(program)?;
+        let assembly = Assembly::examine(program, &facts);
+        let standings = standing::assess(program, resolutions, &options.keep, &assembly, &mut fuel);
+        let liveness = Liveness::find(program, &facts, &standings);
+        let mut analysis = Analysis {
+            program,
+            facts,
+            assembly,
+            standings,
+            liveness,
+        };
+
+        let one_job_reason = one_job_reason(&analysis, options);
+        let mut no_fuel = Fuel::new(Some(0));
+        let optimizes = options.opt_level > 0 && one_job_reason.is_none();
+        let improving = if optimizes { &mut fuel } else { &mut no_fuel };
+        let stand_ins = replace_symbols(&mut analysis, improving)?;
+        let (survey, improvements) = rayon::join(
+            || Survey::new(&analysis),
+            || improve(&analysis, stand_ins, improving),
+        );
+
+        let beside = |variable| survey.function_around(program, variable);
+        let layout = partition::lay_out(
+            &analysis,
+            &improvements.travels,
+            beside,
+            options,
+            one_job_reason.is_some(),
+        );
+        let (debug_info, promoted) = rayon::join(
+            || survey.divide(&analysis, &layout),
+            || {
+                names::promote(
+                    &analysis,
+                    &layout.is_shared,
+                    &layout.homes,
+                    options.relocatable,
+                )
+            },
+        );
+        let used_lists = job::divide_used_lists(program, &layout);
+        // The linker has checked the machine, and compilers differ in the vendor that they write.
+        let warnings = program
+            .warnings()
+            .iter()
+            .filter(|warning| !warning.contains("different target triples"))
+            .cloned()
+            .collect();
+        Ok(Self {
+            analysis,
+            improvements,
+            layout,
+            promoted,
+            debug_info,
+            used_lists,
+            objects,
+            relocatable: options.relocatable,
+            one_job_reason,
+            fuel,
+            warnings,
+        })
+    }
+
+    /// In the order in which their objects go to the linker.
+    pub fn partitions(&self) -> &[Partition] {
+        &self.layout.partitions
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The number and the words of the last decision that the fuel allowed.
+    pub fn last_decision(&self) -> Option<String> {
+        self.fuel.describe_last(self.analysis.program)
+    }
+
+    /// The name of each definition in a partition, and which of the objects it came from.
+    pub fn origins<'s>(
+        &'s self,
+        partition: &'s Partition,
+    ) -> impl Iterator<Item = (&'s [u8], usize)> {
+        let program = self.analysis.program;
+        let mut clones: Vec<Id> = partition
+            .copies
+            .iter()
+            .copied()
+            .filter(|&id| self.improvements.travels[id] == Travel::AsClone)
+            .collect();
+        clones.sort_by_key(|id| id.index());
+        partition.own.iter().copied().chain(clones).map(move |id| {
+            let symbol = program.symbol(id);
+            (
+                self.promoted.get(&id).map_or(symbol.name(), Vec::as_slice),
+                program.module(symbol.origin.module).input,
+            )
+        })
+    }
+
+    pub fn stats(&self) -> Stats {
+        let Analysis {
+            program, liveness, ..
+        } = &self.analysis;
+        let is_defined = |&id: &Id| program.symbol(id).head.provides_symbol();
+        Stats {
+            modules: program.module_count(),
+            definitions: program.symbol_ids().filter(is_defined).count(),
+            live_definitions: liveness.symbols.iter().copied().filter(is_defined).count(),
+            instructions: self
+                .partitions()
+                .iter()
+                .map(|partition| partition.size)
+                .sum(),
+            partitions: self.partitions().len(),
+            one_job_reason: self.one_job_reason,
+            decisions: self.fuel.total(),
+            internalized: self.fuel.taken(Decision::Internalize),
+            bypassed_aliases: self.fuel.taken(Decision::BypassAlias),
+            folded_functions: self.fuel.taken(Decision::Fold),
+            never_written_variables: self.fuel.taken(Decision::MakeReadOnly),
+            constant_arguments: self.fuel.taken(Decision::FixArgument),
+            functions_with_inferred_effects: self.fuel.taken(Decision::InferEffects),
+            shared_definitions: program
+                .symbol_ids()
+                .filter(|&id| self.layout.is_shared[id] && self.layout.homes[id].is_some())
+                .count(),
+            copies: self
+                .partitions()
+                .iter()
+                .map(|partition| partition.copies.len())
+                .sum(),
+        }
+    }
+}
+
+/// Bypasses aliases and folds functions, and brings the analysis up to date after each.
+fn replace_symbols(analysis: &mut Analysis<'_>, fuel: &mut Fuel) -> Result<PerSymbol<Id>> {
+    let mut stand_ins = PerSymbol::compute(analysis.program, |id| id);
+    let update = |analysis: &mut Analysis<'_>, stand_ins: &PerSymbol<Id>| {
+        analysis.facts.retarget(stand_ins);
+        analysis.liveness = Liveness::find(analysis.program, &analysis.facts, &analysis.standings);
+    };
+    fold::bypass_aliases(analysis, &mut stand_ins, fuel);
+    if fuel.taken(Decision::BypassAlias) > 0 {
+        update(analysis, &stand_ins);
+    }
+    fold::fold_functions(analysis, &mut stand_ins, fuel)?;
+    if fuel.taken(Decision::Fold) > 0 {
+        update(analysis, &stand_ins);
+    }
+    Ok(stand_ins)
+}
+
+fn improve(analysis: &Analysis<'_>, stand_ins: PerSymbol<Id>, fuel: &mut Fuel) -> Improvements {
+    let never_written = readonly::find(analysis, fuel);
+    let arguments = arguments::find(analysis, fuel);
+    let effects = effects::infer(analysis, fuel);
+    let travels = inlining::choose(analysis, &never_written, fuel);
+    Improvements {
+        stand_ins,
+        never_written,
+        arguments,
+        effects,
+        travels,
+    }
+}
+
+/// Some features are lowered by passes that must see every function and vtable at once.
+fn one_job_reason(analysis: &Analysis<'_>, options: &PlanOptions) -> Option<&'static str> {
+    let Analysis {
+        program,
+        facts,
+        liveness,
+        ..
+    } = analysis;
+    let is_set = |flag: &[u8]| {
+        program
+            .flag(flag)
+            .is_some_and(|value| program.metadata_integer(value) != Some(0))
+    };
+    let needs_all_types = |&id: &Id| {
+        let name = program.symbol(id).name();
+        facts[id].checks_types
+            || name.starts_with(b"llvm.type.checked.load")
+            || name == b"llvm.icall.branch.funnel"
+    };
+    if options.one_job {
+        Some("an option asks for it")
+    } else if is_set(b"Virtual Function Elim") {
+        Some("virtual function elimination")
+    } else if is_set(b"Cross-DSO CFI")
+        || is_set(b"kcfi")
+        || liveness.symbols.iter().any(needs_all_types)
+    {
+        Some("control-flow integrity")
+    } else {
+        None
+    }
+}
