@@ -17,13 +17,15 @@ extern "C" void sinter_reread(LLVMContextRef Context, Text File, Text Name, Byte
   auto List = getBitcodeModuleList({File.ref(), Name.ref()});
   if (failed(List.takeError(), Error))
     return;
+  if (List->empty())
+    return append(Error, "the file holds no module");
   SmallVector<char, 0> Buffer;
   BitcodeWriter Writer(Buffer);
   std::vector<std::unique_ptr<Module>> Modules;
   for (BitcodeModule &Encoded : *List) {
     auto Parsed = Encoded.parseModule(*unwrap(Context));
     if (failed(Parsed.takeError(), Error))
-      break;
+      return;
     Module &M = *Modules.emplace_back(std::move(*Parsed));
     std::string Faults;
     raw_string_ostream Stream(Faults);
@@ -32,10 +34,11 @@ extern "C" void sinter_reread(LLVMContextRef Context, Text File, Text Name, Byte
     else if (verifyModule(M, &Stream))
       append(Error, Faults);
   }
+  if (!Upgraded)
+    return;
   Writer.writeSymtab();
   Writer.writeStrtab();
-  if (Upgraded)
-    append(Upgraded, {Buffer.data(), Buffer.size()});
+  append(Upgraded, {Buffer.data(), Buffer.size()});
 }
 
 extern "C" void sinter_symbol_table(Text File, Text Name, Bytes *Symtab, Bytes *Strtab,
