@@ -82,7 +82,8 @@ impl<'a> Graph<'a> {
             .match_indices(" comdat")
             .map(|(at, _)| at + 7)
             .find(|&end| {
-                !header[end..].starts_with('(') && header[..end].matches('"').count() % 2 == 0
+                !header[end..].starts_with('(')
+                    && header[..end].matches('"').count().is_multiple_of(2)
             });
         let own = bare.and_then(|_| self.named.get_key_value(&*format!("${}", &node.name[1..])));
         if let (Some(end), Some((&comdat, _))) = (bare, own) {

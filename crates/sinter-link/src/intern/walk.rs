@@ -305,11 +305,20 @@ impl<'w> Walk<'w, '_> {
                 } else {
                     let position = *position as usize;
                     self.scratch.stack.pop();
-                    self.scratch.nodes[position].digest = self.digest(position);
+                    let digest = self.digest(position);
+                    if digest.is_none() && self.is_value(position) {
+                        return Err(Error::malformed("a constant contains itself"));
+                    }
+                    self.scratch.nodes[position].digest = digest;
                 }
             }
         }
         Ok(())
+    }
+
+    fn is_value(&self, position: usize) -> bool {
+        let (first, length) = self.map.tables[Space::Value as usize];
+        (first..first + length).contains(&self.scratch.nodes[position].slot)
     }
 
     fn digest(&mut self, position: usize) -> Option<Digest> {

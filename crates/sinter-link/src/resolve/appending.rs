@@ -73,8 +73,13 @@ impl Resolver<'_, '_> {
             else {
                 continue;
             };
-            part.dropped.clear();
+            // What was dropped inside an archive stays out when the archive is linked.
+            let dropped_before = std::mem::take(&mut part.dropped);
             for (position, &element) in module.parts_of(initializer).iter().enumerate() {
+                if dropped_before.binary_search(&position).is_ok() {
+                    part.dropped.push(position);
+                    continue;
+                }
                 // A constructor with a key runs only if the key's definition beside it is linked.
                 if matches!(name, b"llvm.global_ctors" | b"llvm.global_dtors")
                     && let Some(key) = module

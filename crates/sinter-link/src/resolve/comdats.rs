@@ -20,6 +20,8 @@ pub(super) struct Group {
     pub winner: Winner,
     /// The last step that selected its members.
     pub step: u32,
+    /// Its one member, if that has been made internal and has left the group.
+    pub departed: Option<u32>,
     module: u32,
     first_link: u32,
 }
@@ -31,6 +33,7 @@ impl Group {
             kind,
             winner: Winner::This,
             step: 0,
+            departed: None,
             module,
             first_link: NONE,
         }
@@ -128,6 +131,7 @@ impl Resolver<'_, '_> {
             Some(self.table.globals[name as usize]).filter(|&entry| is_placed && entry != NONE);
         let leader = by_name.or_else(|| {
             self.members(comdat)
+                .chain(self.groups[comdat as usize].departed)
                 .find(|&member| self.entry(member).name == name)
         })?;
         let origin = self.entry(leader).origin;

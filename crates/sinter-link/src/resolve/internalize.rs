@@ -57,7 +57,8 @@ impl Resolver<'_, '_> {
         members.iter().for_each(|&member| self.hide(member));
         match *members {
             [only] if self.entry(only).head.kind != Kind::Alias => {
-                self.entry_mut(only).comdat = NONE
+                self.entry_mut(only).comdat = NONE;
+                self.groups[comdat as usize].departed = Some(only);
             }
             [first, ..]
                 if !self

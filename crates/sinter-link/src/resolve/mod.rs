@@ -50,6 +50,8 @@ struct Entry {
     barred: bool,
     /// It was a definition, and something else took its place.
     lost: bool,
+    /// When its input was linked, nothing had its name.
+    came_early: bool,
     /// It is kept for its own sake, not because something needed it.
     root: bool,
     /// It is written only if something still refers to it.
@@ -230,6 +232,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
             selected: false,
             barred: false,
             lost: false,
+            came_early: false,
             root: false,
             optional: false,
             used: false,

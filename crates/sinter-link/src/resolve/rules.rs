@@ -12,6 +12,7 @@ impl Resolver<'_, '_> {
     pub(super) fn select(&mut self, entry: u32, selected: &mut Vec<u32>) -> Result<()> {
         let super::Entry { head, comdat, .. } = *self.entry(entry);
         let counterpart = self.counterpart(entry);
+        self.entry_mut(entry).came_early = counterpart.is_none();
         let appends = head.linkage == Linkage::Appending;
         if self.mode.only_needed
             && !appends

@@ -182,8 +182,11 @@ impl Resolver<'_, '_> {
             self.select(entry, &mut selected)?;
         }
         for &entry in &selected {
-            self.entry_mut(entry).root =
-                is_root || self.entry(entry).head.linkage == Linkage::Appending;
+            let entry = self.entry_mut(entry);
+            let linkage = entry.head.linkage;
+            let is_discardable = linkage.is_link_once() || linkage == Linkage::AvailableExternally;
+            entry.root =
+                linkage == Linkage::Appending || is_root && (mode.overrides || !is_discardable);
         }
         for position in 0..selected.len() {
             self.select_companions(selected[position], &mut selected)?;
@@ -216,9 +219,14 @@ impl Resolver<'_, '_> {
         {
             let entry = self.current(entry);
             let super::Entry {
-                head, state, name, ..
+                head,
+                state,
+                name,
+                came_early,
+                ..
             } = *self.entry(entry);
-            if state == State::Pending && head.defined && head.linkage.is_link_once() {
+            if state == State::Pending && came_early && head.defined && head.linkage.is_link_once()
+            {
                 candidates[name as usize] = entry;
             }
         }
@@ -233,10 +241,12 @@ impl Resolver<'_, '_> {
                 head,
                 name,
                 optional,
+                root,
                 ..
             } = *self.entry(placed);
             let candidate = candidates[name as usize];
-            if candidate != NONE && !head.provides_symbol() && !optional {
+            // Only `--override` makes a root of something that provides no symbol.
+            if candidate != NONE && !head.provides_symbol() && !optional && !root {
                 self.merge_properties(placed, candidate);
                 self.require(candidate)?;
                 self.visit_placed()?;

@@ -114,7 +114,7 @@ impl Link<'_> {
         self.explain_liveness(program)?;
         let bitcode = sinter_link::emit(program, &program.everything())?;
         if !(arguments.text || arguments.dump || arguments.verify) {
-            let result = self.write(|mut out| bitcode.write_to(&mut out));
+            let result = self.write(|out| bitcode.write_to(out));
             std::mem::forget(bitcode);
             return result;
         }
