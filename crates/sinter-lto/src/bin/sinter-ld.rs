@@ -1,0 +1,7 @@
+//! The linker that `clang -flto -fuse-ld=sinter` runs in place of `ld.lld`.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    sinter_lto::ld::main(std::env::args_os().skip(1).collect())
+}

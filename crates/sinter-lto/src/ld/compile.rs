@@ -1,0 +1,222 @@
+//! Plans the program and runs its Jobs, and writes what the user asked to see of them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use sinter_job::{Emit, Helper, Job, Jobserver, Output, Pool, Report, Severity, Task};
+use sinter_plan::{Plan, PlanOptions};
+
+use super::names::Origins;
+use super::options::Options;
+use super::resolution::{self, Linked};
+use super::say;
+use super::scratch::with_suffix;
+use super::stats::Clock;
+use crate::files::output;
+
+pub struct Compiler<'a> {
+    options: &'a Options,
+    output: &'a Path,
+    pool: Pool,
+    /// Held while Jobs run and their files are written.
+    running: Arc<Mutex<()>>,
+}
+
+#[derive(Default)]
+pub struct Compiled<'a> {
+    /// One for each partition, in the order in which lld gets the objects.
+    pub jobs: Vec<Output>,
+    pub origins: Vec<Origins<'a>>,
+    pub report: Report,
+    pub plan_stats: serde_json::Value,
+}
+
+impl Compiled<'_> {
+    pub fn take_objects(&mut self) -> Vec<Vec<u8>> {
+        let objects = self.jobs.iter_mut().map(|job| &mut job.object);
+        objects.map(std::mem::take).collect()
+    }
+}
+
+impl<'a> Compiler<'a> {
+    /// Starts a worker, which loads LLVM while lld resolves symbols.
+    pub fn start(
+        options: &'a Options,
+        server: Option<Jobserver>,
+        output: &'a Path,
+    ) -> Result<Self> {
+        let mut pool = Pool::new(Helper::find()?);
+        pool.threads = options.threads;
+        pool.jobserver = server;
+        pool.cache = options.cache.clone();
+        pool.warm_up();
+        Ok(Self {
+            options,
+            output,
+            pool,
+            running: Arc::default(),
+        })
+    }
+
+    /// A function that ends the workers, returns their jobserver tokens and lets no more start.
+    pub fn stopper(&self) -> impl FnOnce() + Send + 'static {
+        let (interrupt, running) = (self.pool.interrupt.clone(), self.running.clone());
+        move || {
+            interrupt.store(true, Ordering::Relaxed);
+            std::mem::forget(running.lock());
+        }
+    }
+
+    pub fn compile<'i>(&self, linked: &[Linked<'i>], clock: &mut Clock) -> Result<Compiled<'i>> {
+        if linked.is_empty() {
+            return Ok(Compiled::default());
+        }
+        let objects: Vec<_> = linked.iter().map(Linked::object).collect();
+        let plan_options = PlanOptions {
+            opt_level: self.options.job.opt_level,
+            one_job: self.options.needs_one_job(),
+            relocatable: self.options.has("relocatable"),
+            keep: resolution::names_to_keep(linked, &self.options.args),
+            fuel: self.options.fuel,
+            partition_size: self.options.partition_size,
+        };
+        let compiled = sinter_plan::with_plan(&objects, &plan_options, |plan| {
+            clock.lap("plan");
+            if self.options.fuel.is_some() {
+                let decision = plan.last_decision();
+                say("last decision", decision.as_deref().unwrap_or("none"));
+            }
+            self.run(plan, linked)
+        })?;
+        clock.lap("compile");
+        compiled
+    }
+
+    fn run<'i>(&self, plan: &Plan, linked: &[Linked<'i>]) -> Result<Compiled<'i>> {
+        let partitions = plan.partitions();
+        let tasks: Vec<_> = (partitions.iter())
+            .map(|partition| Task {
+                name: partition.describe(),
+                size: partition.size,
+            })
+            .collect();
+        let outputs: Vec<_> = tasks.iter().map(|_| OnceLock::new()).collect();
+        let produce = |index: usize| {
+            let (bitcode, plan) = plan.emit(&partitions[index])?;
+            self.save_stage("preopt", index, &bitcode)?;
+            Ok(Job { bitcode, plan })
+        };
+        let consume = |index: usize, mut job: Output| {
+            self.write_parts(index, &mut job)?;
+            outputs[index].get_or_init(|| job);
+            Ok(())
+        };
+        let _running = self.running.lock();
+        let report = self.pool.run(&self.options.job, &tasks, produce, consume)?;
+        let jobs: Vec<_> = outputs
+            .into_iter()
+            .filter_map(OnceLock::into_inner)
+            .collect();
+        ensure!(jobs.len() == tasks.len(), "a Job gave no result");
+        self.write_joined(&jobs)?;
+        self.print_diagnostics(plan, &jobs, &report)?;
+        let origins = |partition| {
+            let origins = plan.origins(partition);
+            origins
+                .map(|(name, object)| (name.to_vec(), linked[object].input))
+                .collect()
+        };
+        Ok(Compiled {
+            jobs,
+            origins: partitions.iter().map(origins).collect(),
+            report,
+            plan_stats: serde_json::to_value(plan.stats())?,
+        })
+    }
+
+    /// Writes the files that belong to one Job, and frees their bytes.
+    fn write_parts(&self, index: usize, job: &mut Output) -> Result<()> {
+        let optimized = std::mem::take(&mut job.optimized_bitcode);
+        self.save_stage("opt", index, &optimized)?;
+        self.save_stage("precodegen", index, &optimized)?;
+        if let Some(path) = self.options.job.dwo_path(index) {
+            let folder = path.with_file_name("");
+            fs::create_dir_all(&folder)
+                .with_context(|| format!("cannot make {}", folder.display()))?;
+            write(&path, &std::mem::take(&mut job.dwo))?;
+        }
+        let numbered = |extension| with_suffix(self.output, &format!(".lto.{index}.{extension}"));
+        match self.options.job.emit {
+            Emit::Bitcode => write(self.output, &job.object)?,
+            Emit::Assembly => write(&numbered("s"), &job.object)?,
+            Emit::Object if self.options.saves("prelink") => write(&numbered("o"), &job.object)?,
+            Emit::Object => {}
+        }
+        match &self.options.object_path {
+            Some(path) if index == 0 => write(path, &job.object),
+            Some(path) => write(&with_suffix(path, &index.to_string()), &job.object),
+            None => Ok(()),
+        }
+    }
+
+    fn save_stage(&self, stage: &str, index: usize, bitcode: &[u8]) -> Result<()> {
+        if !self.options.saves(stage) {
+            return Ok(());
+        }
+        let suffix = format!(".{index}.{stage}.bc");
+        write(&with_suffix(self.output, &suffix), bitcode)
+    }
+
+    /// Writes the files to which all Jobs contribute.
+    fn write_joined(&self, jobs: &[Output]) -> Result<()> {
+        if let Some(path) = &self.options.remarks {
+            output::write(path, |file| {
+                jobs.iter().try_for_each(|job| file.write_all(&job.remarks))
+            })?;
+        }
+        if let Some(path) = &self.options.llvm_statistics {
+            let mut sums = BTreeMap::<String, f64>::new();
+            for job in jobs {
+                for (name, count) in serde_json::from_slice::<BTreeMap<_, f64>>(&job.statistics)? {
+                    *sums.entry(name).or_default() += count;
+                }
+            }
+            write(path, &serde_json::to_vec_pretty(&sums)?)?;
+        }
+        Ok(())
+    }
+
+    fn print_diagnostics(&self, plan: &Plan, jobs: &[Output], report: &Report) -> Result<()> {
+        let of_plan = (plan.warnings().iter()).map(|message| (Severity::Warning, message));
+        let of_jobs = jobs.iter().flat_map(|job| &job.diagnostics);
+        let of_jobs = of_jobs.map(|diagnostic| (diagnostic.severity, &diagnostic.message));
+        let mut warnings = std::collections::HashSet::new();
+        for (severity, message) in of_plan.chain(of_jobs) {
+            match severity {
+                Severity::Remark => say("remark", message),
+                // What concerns the whole link is reported by every Job.
+                Severity::Warning if !self.options.is_quiet() && warnings.insert(message) => {
+                    say("warning", message);
+                }
+                Severity::Warning => {}
+            }
+        }
+        for message in report.warnings.iter().filter(|_| !self.options.is_quiet()) {
+            say("warning", message);
+        }
+        ensure!(
+            warnings.is_empty() || !self.options.warnings_are_fatal(),
+            "--fatal-warnings makes these warnings errors"
+        );
+        Ok(())
+    }
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    output::write(path, |file| file.write_all(bytes))
+}

@@ -1,0 +1,206 @@
+//! The phases of one link.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use anyhow::{Result, ensure};
+use sinter_job::{Emit, Helper, Jobserver, Tools};
+
+use super::compile::{Compiled, Compiler};
+use super::handshake::Lld;
+use super::inputs::Inputs;
+use super::names::Names;
+use super::options::Options;
+use super::reports::{self, Reports};
+use super::resolution::{self, Linked, Unforeseen};
+use super::scratch::{Scratch, with_suffix};
+use super::search::Search;
+use super::stats::{self, Clock};
+use super::{lld, stubs};
+use crate::files::output;
+
+pub const NO_BITCODE: &str = "no LLVM bitcode takes part in this link; compile with -flto";
+
+/// How much bitcode one slot is reserved for. Too few slots cost a second start of lld.
+const BYTES_PER_SLOT: usize = 256 << 10;
+const FEWEST_SLOTS: usize = 3;
+
+pub enum Ending {
+    Done(ExitCode),
+    NoBitcode,
+    /// Sinter can't do this link, for this reason.
+    NeedsLld(String),
+}
+
+pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) -> Result<Ending> {
+    if let Some(option) = &options.needs_lld {
+        return Ok(Ending::NeedsLld(format!("{option} is only for lld's LTO")));
+    }
+    if let Some(threads) = options.threads.filter(|&threads| threads < stats::cpus()) {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        pool.build_global()?;
+    }
+    let mut search = Search::run(&options.args);
+    let inputs = Inputs::load(&mut search, options.use_fat_objects, &upgrader())?;
+    if inputs.bitcode.is_empty() {
+        return Ok(Ending::NoBitcode);
+    }
+    clock.lap("find");
+
+    let output = (options.last("output").map(PathBuf::from))
+        .or(search.output)
+        .unwrap_or_else(|| "a.out".into());
+    let compiler = Compiler::start(options, jobserver, &output)?;
+    let scratch = Scratch::new(&output, compiler.stopper())?;
+    let reports = Reports::new(options, &scratch);
+    let link = Link {
+        options,
+        inputs: &inputs,
+        output: &output,
+        scratch: &scratch,
+        words: lld_words(options, &inputs, search.in_lib, &reports, &scratch)?,
+    };
+    let slots = link.guess_slots();
+    let mut lld = link.start_lld(slots)?;
+    clock.lap("stubs");
+
+    let linked = match link.resolve(&mut lld)? {
+        Ok(linked) => linked,
+        Err(Unforeseen(name)) => {
+            let reason =
+                format!("lld found the bitcode {name} in a way that Sinter didn't foresee");
+            return Ok(Ending::NeedsLld(reason));
+        }
+    };
+    clock.lap("resolve");
+
+    let mut compiled = Compiled::default();
+    if let Some(linked) = &linked {
+        ensure!(
+            !linked.is_empty() || !options.require_lto,
+            "--sinter-require-lto: {NO_BITCODE}"
+        );
+        compiled = compiler.compile(linked, &mut clock)?;
+        if options.job.emit != Emit::Object {
+            return Ok(Ending::Done(ExitCode::SUCCESS));
+        }
+        if compiled.jobs.len() > slots {
+            drop(lld);
+            lld = link.start_lld(compiled.jobs.len())?;
+            link.resolve(&mut lld)?.ok();
+        }
+        lld.resume(stubs::first_slot(&inputs), &compiled.take_objects())?;
+    }
+    let outcome = lld.finish()?;
+    let names = Names::new(&inputs, &scratch, &output, &compiled.origins);
+    let code = reports.deliver(&outcome, &names, &output)?;
+    ensure!(
+        linked.is_some() || !outcome.status.success() || !options.require_lto,
+        "--sinter-require-lto: {NO_BITCODE}"
+    );
+    clock.lap("write");
+
+    let linked = linked.unwrap_or_default();
+    stats::write_trace(
+        options,
+        &output,
+        &clock,
+        &compiled,
+        &reports::trace_path(&scratch),
+    )?;
+    stats::write(options, &clock, &inputs, &linked, &compiled)?;
+    Ok(Ending::Done(code))
+}
+
+struct Link<'a> {
+    options: &'a Options,
+    inputs: &'a Inputs,
+    output: &'a Path,
+    scratch: &'a Scratch,
+    /// lld's command line, without the slots.
+    words: Vec<OsString>,
+}
+
+impl<'a> Link<'a> {
+    fn guess_slots(&self) -> usize {
+        let bitcode = || self.inputs.bitcode.iter();
+        // lld extracts the members that define library calls once it has any bitcode, and a slot
+        // would count as such.
+        let mut symbols = bitcode().flat_map(|input| &input.table.symbols);
+        if bitcode().all(|input| self.inputs.is_lazy(input))
+            && symbols.any(|symbol| symbol.is_used() && !symbol.is_undefined())
+        {
+            return 0;
+        }
+        FEWEST_SLOTS + bitcode().map(|input| input.bytes.len()).sum::<usize>() / BYTES_PER_SLOT
+    }
+
+    fn start_lld(&self, slots: usize) -> Result<Lld<'a>> {
+        let paths = stubs::write_slots(self.inputs, slots, self.scratch)?;
+        let words = self
+            .words
+            .iter()
+            .cloned()
+            .chain(paths.into_iter().map(Into::into));
+        Lld::start(&lld::find(), words.collect(), self.scratch)
+    }
+
+    /// `None` if lld has ended without asking for any compiling.
+    fn resolve(&self, lld: &mut Lld) -> Result<Result<Option<Vec<Linked<'a>>>, Unforeseen>> {
+        let Some(text) = lld.resolutions()? else {
+            return Ok(Ok(None));
+        };
+        let linked = resolution::parse(&text, self.scratch.token(), self.inputs);
+        if let Ok(linked) = &linked
+            && self.options.saves("resolution")
+        {
+            let path = with_suffix(self.output, ".resolution.txt");
+            output::write(&path, |file| resolution::write(linked, file))?;
+        }
+        Ok(linked.map(Some))
+    }
+}
+
+/// Writes the stubs, and returns the user's command line changed to link them.
+fn lld_words(
+    options: &Options,
+    inputs: &Inputs,
+    ends_in_lib: bool,
+    reports: &Reports,
+    scratch: &Scratch,
+) -> Result<Vec<OsString>> {
+    let mut args: Vec<_> = options.args.iter().map(|arg| arg.words.clone()).collect();
+    let mut added = stubs::write_scripts(inputs, scratch)?;
+    for (container, stand_in) in inputs.containers.iter().zip(stubs::write(inputs, scratch)?) {
+        match container.file.arg {
+            Some(index) => args[index] = vec![stand_in.into()],
+            // Under its own name, an archive still matches --exclude-libs and linker scripts.
+            None => added.push(stubs::remap_option(&container.file.name, &stand_in)),
+        }
+    }
+    added.extend(reports.lld_words());
+    added.extend(["-o".into(), scratch.lld_output().into()]);
+    // The slots follow, and must be read as ordinary objects.
+    added.extend(ends_in_lib.then(|| "--end-lib".into()));
+    added.push("--format=elf".into());
+    let colour = io::stderr()
+        .is_terminal()
+        .then(|| "--color-diagnostics".into());
+    let args = args.into_iter().flatten();
+    Ok(colour.into_iter().chain(args).chain(added).collect())
+}
+
+/// Starts a helper for each thread that meets bitcode to upgrade.
+fn upgrader() -> impl Fn(&str, &[u8]) -> Result<Vec<u8>> + Sync {
+    let idle = Mutex::new(Vec::new());
+    move |name, bitcode| {
+        let tools = idle.lock().expect("its holders don't panic").pop();
+        let mut tools = tools.map_or_else(|| Tools::start(&Helper::find()?), Ok)?;
+        let upgraded = tools.upgrade(name, bitcode)?;
+        idle.lock().expect("its holders don't panic").push(tools);
+        Ok(upgraded)
+    }
+}

@@ -1,0 +1,57 @@
+//! Finds lld, and makes its command.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::IntoRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::files::response;
+
+/// A command line longer than this goes into a response file.
+const MAX_COMMAND_BYTES: usize = 64 << 10;
+
+/// `$SINTER_LLD`, else the lld of the LLVM that Sinter was built with, else Debian's name for it.
+pub fn find() -> PathBuf {
+    let named = env::var_os("SINTER_LLD").filter(|path| !path.is_empty());
+    let installed =
+        || Some(Path::new(env!("SINTER_LLVM_BIN_DIR")).join("ld.lld")).filter(|p| p.is_file());
+    (named.map(PathBuf::from).or_else(installed)).unwrap_or_else(|| "ld.lld-22".into())
+}
+
+pub fn command(lld: &Path, words: &[OsString]) -> Result<Command> {
+    let mut command = Command::new(lld);
+    // lld takes its flavour from the name that it is run under.
+    command.arg0("ld.lld");
+    if words.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_COMMAND_BYTES {
+        command.args(words);
+        return Ok(command);
+    }
+    // lld would skip an empty word in a response file, so those stay outside.
+    for (index, words) in words.split(|word| word.is_empty()).enumerate() {
+        // A file without a name needs no removing, which nobody could do after an `exec`.
+        let mut file = File::from(memfd_create("arguments", MFdFlags::empty())?);
+        file.write_all(&response::quote(words))?;
+        command.args((index > 0).then_some(""));
+        command.arg(format!("@/proc/self/fd/{}", file.into_raw_fd()));
+    }
+    Ok(command)
+}
+
+/// Replaces this process by lld. It returns only with an error.
+pub fn exec<T>(lld: &Path, words: &[OsString]) -> Result<T> {
+    Err(command(lld, words)?.exec()).with_context(|| cannot_run(lld))
+}
+
+pub fn cannot_run(lld: &Path) -> String {
+    format!(
+        "cannot run {} (install lld 22, or set SINTER_LLD to its path)",
+        lld.display()
+    )
+}

@@ -1,0 +1,160 @@
+//! Measures a link, for `--sinter-stats` and `--time-trace`.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use serde_json::{Map, Value, json};
+use sinter_job::Usage;
+
+use super::compile::Compiled;
+use super::inputs::Inputs;
+use super::options::{Options, VERSION};
+use super::resolution::Linked;
+use super::scratch::with_suffix;
+use crate::files::output;
+
+/// The phase in which Jobs run.
+const COMPILE: &str = "compile";
+
+/// Divides the link's wall time into phases that follow each other.
+pub struct Clock {
+    start: Instant,
+    start_date: SystemTime,
+    phases: Vec<Phase>,
+}
+
+struct Phase {
+    name: &'static str,
+    start: Duration,
+    length: Duration,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self {
+            start: Instant::now(),
+            start_date: SystemTime::now(),
+            phases: Vec::new(),
+        }
+    }
+
+    /// Ends a phase, which began when the one before it ended.
+    pub fn lap(&mut self, name: &'static str) {
+        let start = self.phases.iter().map(|phase| phase.length).sum();
+        let length = self.start.elapsed() - start;
+        self.phases.push(Phase {
+            name,
+            start,
+            length,
+        });
+    }
+}
+
+pub fn cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+pub fn write(
+    options: &Options,
+    clock: &Clock,
+    inputs: &Inputs,
+    linked: &[Linked],
+    compiled: &Compiled,
+) -> Result<()> {
+    let Some(path) = &options.stats else {
+        return Ok(());
+    };
+    let (own, children) = (
+        getrusage(UsageWho::RUSAGE_SELF)?,
+        getrusage(UsageWho::RUSAGE_CHILDREN)?,
+    );
+    let [own_cpu, children_cpu] = [own, children]
+        .map(|usage| (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6);
+    let cpu = own_cpu + children_cpu;
+    let outside_jobs = clock.phases.iter().filter(|phase| phase.name != COMPILE);
+    let serial: f64 = outside_jobs.map(|phase| phase.length.as_secs_f64()).sum();
+    let phases: Map<_, _> = (clock.phases.iter())
+        .map(|phase| (phase.name.into(), phase.length.as_secs_f64().into()))
+        .collect();
+    let usages = || compiled.jobs.iter().filter_map(|job| job.usage);
+    let total = |part: fn(Usage) -> Duration| usages().map(part).sum::<Duration>().as_secs_f64();
+    let stats = json!({
+        "version": VERSION,
+        "wall_seconds": clock.start.elapsed().as_secs_f64(),
+        "cpu_seconds": cpu,
+        "driver_cpu_seconds": own_cpu,
+        "serial_share": (serial / cpu).min(1.0),
+        "phase_seconds": phases,
+        "peak_bytes": {
+            "driver": own.max_rss() * 1024,
+            "largest_worker": usages().map(|usage| usage.peak_bytes).max().unwrap_or(0),
+            "largest_child": children.max_rss() * 1024,
+        },
+        "inputs": {
+            "found": inputs.bitcode.len(),
+            "linked": linked.len(),
+            "linked_bytes": linked.iter().map(|one| one.input.bytes.len()).sum::<usize>(),
+        },
+        "jobs": {
+            "count": compiled.jobs.len(),
+            "cache_hits": compiled.report.cache_hits,
+            "workers_started": compiled.report.workers_started,
+            "retried_alone": compiled.report.retried_alone,
+            "parse_seconds": total(|usage| usage.parse),
+            "optimize_seconds": total(|usage| usage.optimize),
+            "codegen_seconds": total(|usage| usage.codegen),
+            "longest_cpu_seconds":
+                usages().map(|usage| usage.cpu).max().unwrap_or_default().as_secs_f64(),
+        },
+        "plan": compiled.plan_stats,
+    });
+    output::write(path, |file| writeln!(file, "{stats:#}"))
+}
+
+/// Writes one Chrome trace with the driver's phases, lld's events and those of each Job.
+pub fn write_trace(
+    options: &Options,
+    linked: &Path,
+    clock: &Clock,
+    compiled: &Compiled,
+    lld_trace: &Path,
+) -> Result<()> {
+    let Some(path) = &options.time_trace else {
+        return Ok(());
+    };
+    let origin = clock.start_date.duration_since(SystemTime::UNIX_EPOCH)?;
+    let origin = origin.as_micros() as i64;
+    let process = std::process::id();
+    let mut events = vec![
+        json!({"ph": "M", "pid": process, "name": "process_name", "args": {"name": "sinter-ld"}}),
+    ];
+    events.extend(clock.phases.iter().map(|phase| {
+        let (start, length) = (phase.start.as_micros(), phase.length.as_micros());
+        json!({"ph": "X", "pid": process, "tid": 0, "name": phase.name, "ts": start, "dur": length})
+    }));
+    // lld writes no trace after some errors.
+    let of_lld = fs::read(lld_trace).ok();
+    for text in (of_lld.iter()).chain(compiled.jobs.iter().map(|job| &job.time_trace)) {
+        let mut trace: Value = serde_json::from_slice(text).context("a damaged time trace")?;
+        let shift = trace["beginningOfTime"].as_i64().unwrap_or(origin) - origin;
+        for event in trace["traceEvents"].as_array_mut().into_iter().flatten() {
+            // Totals are drawn as if they were events, and would cover the real ones.
+            if !event["name"]
+                .as_str()
+                .is_some_and(|name| name.starts_with("Total "))
+            {
+                event["ts"] = (event["ts"].as_i64().unwrap_or(0) + shift).into();
+                events.push(event.take());
+            }
+        }
+    }
+    let trace = json!({"traceEvents": events, "beginningOfTime": origin}).to_string();
+    let default = with_suffix(linked, ".time-trace");
+    let path = if path == "" { &default } else { path };
+    output::write(path, |file| file.write_all(trace.as_bytes()))
+}
