@@ -5,6 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::Error;
 use crate::protocol::{self, GREETING, Reply, Request};
@@ -117,8 +119,17 @@ impl Process {
         self.helper.unusable(reason.to_owned())
     }
 
+    /// The status of a process that has stopped answering, and is most likely on its way out.
+    fn reap(&self) -> ExitStatus {
+        let patience = Instant::now() + Duration::from_secs(1);
+        while self.is_running() && Instant::now() < patience {
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.child.kill()
+    }
+
     fn died(&self, name: &str) -> Error {
-        let (name, status) = (name.to_owned(), self.child.kill());
+        let (name, status) = (name.to_owned(), self.reap());
         Error::Died { name, status }
     }
 
@@ -126,7 +137,7 @@ impl Process {
         for expected in GREETING.bytes() {
             let mut byte = [0];
             if self.replies.read_exact(&mut byte).is_err() {
-                let status = self.child.kill();
+                let status = self.reap();
                 return Err(match status.code() {
                     None => self.died(name),
                     Some(_) => (self.helper)

@@ -1,19 +1,117 @@
 //! Chooses a Job's optimization passes.
+//!
+//! LLVM's link-time pipelines optimize every function again, though the compiler has already done
+//! what can be done within one. Ours runs the passes that work across functions, and then repeats
+//! the costly ones only where those changed something. Inputs that the compiler left unfinished
+//! get the finishing passes everywhere. Whatever is out of the ordinary gets LLVM's own pipeline.
+//!
+//! Pipelines are text in the language of `opt -passes`, with the additions of `shim/selective.h`.
+
+use std::os::unix::ffi::OsStrExt;
 
 use sinter_job::{Options, PlanSlice};
 
 use crate::llvm::Module;
 
-pub fn choose(_module: &Module, plan: &PlanSlice, options: &Options) -> String {
+const COMBINE: &str = "instcombine<no-verify-fixpoint>";
+const HOIST: &str = "loop-mssa(licm<allowspeculation>)";
+const SIMPLIFY_BRANCHES: &str = "simplifycfg<forward-switch-cond;switch-range-to-icmp;\
+    switch-to-arithmetic;switch-to-lookup;no-keep-loops;hoist-common-insts;sink-common-insts>";
+const TIDY_BRANCHES: &str = "simplifycfg<switch-range-to-icmp;switch-to-arithmetic;\
+    hoist-common-insts;speculate-unpredictables>";
+
+/// What compiler drivers pass on their own. Each concerns code generation alone.
+const ROUTINE_OPTIONS: [&str; 12] = [
+    "code-model",
+    "crash-diagnostics-dir",
+    "data-sections",
+    "debugger-tune",
+    "emulated-tls",
+    "enable-tlsdesc",
+    "function-sections",
+    "generate-arange-section",
+    "mattr",
+    "mcpu",
+    "relocation-model",
+    "stack-size-section",
+];
+
+pub fn choose(module: &Module, plan: &PlanSlice, options: &Options) -> String {
     let level = options.opt_level;
-    match &options.passes {
-        Some(passes) => passes.clone(),
-        None if plan.whole_program || plan.inputs_optimized => format!("lto<O{level}>"),
-        None => format!("thinlto<O{level}>"),
+    if let Some(passes) = &options.passes {
+        passes.clone()
+    } else if plan.whole_program {
+        format!("lto<O{level}>")
+    } else if !needs_llvms_pipeline(module, options) {
+        own_pipeline(level, plan.inputs_optimized)
+    } else if plan.inputs_optimized {
+        format!("lto<O{level}>")
+    } else {
+        format!("thinlto<O{level}>")
     }
 }
 
 /// Whether something may want to see each pass run.
 pub fn is_watched(options: &Options) -> bool {
-    options.debug_pass_manager || options.time_trace.is_some() || !options.llvm_args.is_empty()
+    options.debug_pass_manager || options.time_trace.is_some() || tunes_llvm(options)
+}
+
+/// Such an option may add a pass to LLVM's pipelines, or name one.
+fn tunes_llvm(options: &Options) -> bool {
+    !options.llvm_args.iter().all(|argument| {
+        let mut words = argument.as_bytes().split(|&byte| byte == b'=');
+        let name = words.next().unwrap_or_default();
+        let name = &name[name.iter().take_while(|&&byte| byte == b'-').count()..];
+        ROUTINE_OPTIONS
+            .iter()
+            .any(|routine| routine.as_bytes() == name)
+    })
+}
+
+fn needs_llvms_pipeline(module: &Module, options: &Options) -> bool {
+    let has_profile = options.sample_profile.is_some()
+        || options.cs_profile.is_some()
+        || options.cs_profile_generate
+        || module.has_flag("ProfileSummary");
+    options.opt_level < 2
+        || has_profile
+        || !options.pass_plugins.is_empty()
+        || tunes_llvm(options)
+        || module.uses_function("llvm.coro.")
+        || module.has_flag("openmp")
+}
+
+fn own_pipeline(level: u8, inputs_optimized: bool) -> String {
+    // Copies of other Jobs' functions go right after the inliner, so that no time is spent on them.
+    let across_functions = format!(
+        "remember,memprof-remove-attributes,globaldce,inferattrs,\
+         cgscc(function-attrs,argpromotion,function(sroa<modify-cfg>)),\
+         ipsccp,rpo-function-attrs,globalopt,constmerge,deadargelim,\
+         function(if-changed({COMBINE})),\
+         link-time-inline,elim-avail-extern,globalopt,globaldce,cgscc(argpromotion),\
+         function<eager-inv>(if-changed({COMBINE},jump-threading,sroa<modify-cfg>,tailcallelim)),\
+         cgscc(function-attrs),require<globals-aa>,function(invalidate<aa>)"
+    );
+    let scalar =
+        format!("{HOIST},gvn,memcpyopt,dse,if-loops(loop(indvars,loop-deletion,loop-unroll-full))");
+    let finish = |prepare_loops: &str| {
+        format!(
+            "if-loops({prepare_loops}loop-distribute,loop-vectorize,loop-unroll<O{level}>,\
+             transform-warning,sroa<preserve-cfg>),drop-unnecessary-assumes,{COMBINE},\
+             {SIMPLIFY_BRANCHES},slp-vectorizer,vector-combine,infer-alignment,\
+             if-loops({COMBINE},{HOIST}),jump-threading,div-rem-pairs"
+        )
+    };
+    let within_functions = if inputs_optimized {
+        format!("if-changed({scalar},{})", finish(""))
+    } else {
+        format!(
+            "if-changed({scalar}),float2int,lower-constant-intrinsics,{},tailcallelim",
+            finish("loop(loop-rotate,loop-deletion),inject-tli-mappings,loop-load-elim,")
+        )
+    };
+    format!(
+        "{across_functions},function<eager-inv>({within_functions},{TIDY_BRANCHES}),\
+         alloc-token,globaldce,rel-lookup-table-converter,function(annotation-remarks)"
+    )
 }

@@ -72,6 +72,11 @@ impl Module<'_> {
         defined.map(|(_, name)| printable(name)).collect()
     }
 
+    pub fn has_flag(&self, name: &str) -> bool {
+        // SAFETY: the module is live, and the name's length is passed with it.
+        unsafe { !LLVMGetModuleFlag(self.raw, name.as_ptr().cast(), name.len()).is_null() }
+    }
+
     /// Whether anything uses a function whose name starts so.
     pub fn uses_function(&self, prefix: &str) -> bool {
         // SAFETY: the function is live.
