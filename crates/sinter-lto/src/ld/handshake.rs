@@ -5,6 +5,7 @@
 //! named pipe that lld is waiting, and ends when the driver answers through another. So a single
 //! lld process does the whole link and treats our objects as it treats those of its own LTO.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -93,12 +94,12 @@ impl<'a> Lld<'a> {
         })
     }
 
-    /// Waits for lld's resolution file. It is `None` if lld has ended instead, because of an
+    /// Waits for lld's resolution file. It is empty if lld has ended instead, because of an
     /// error or because it took no bitcode into the link.
-    pub fn resolutions(&mut self) -> Result<Option<Vec<u8>>> {
+    pub fn resolutions(&mut self) -> Result<Vec<u8>> {
         self.await_event()?;
         if self.has_ended {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let _creating = self.scratch.creating();
         let file = self.scratch.resolution_file();
@@ -115,22 +116,27 @@ impl<'a> Lld<'a> {
                 self.object_paths.push((number, path_of(object).into()));
             }
         }
-        Ok(Some(text))
+        Ok(text)
     }
 
-    /// Gives lld the objects, one for each stub from number `first` on, and lets it go on.
-    pub fn resume(&mut self, first: usize, objects: &[Vec<u8>]) -> Result<()> {
+    pub fn is_waiting(&self) -> bool {
+        !self.has_ended
+    }
+
+    /// Gives lld the objects, each for the stub that `places` numbers, and lets it go on.
+    pub fn resume(&mut self, places: &[usize], objects: Vec<Vec<u8>>) -> Result<()> {
+        let count = objects.len();
+        let objects: HashMap<_, _> = places.iter().zip(objects).collect();
         let mut placed = 0;
         for (number, path) in &self.object_paths {
-            let object = number.checked_sub(first).and_then(|at| objects.get(at));
+            let object = objects.get(number);
             placed += usize::from(object.is_some());
             self.scratch
                 .write(path, object.map_or(&[], |bytes| bytes))?;
         }
         ensure!(
-            placed == objects.len(),
-            "lld asked for {placed} of {} objects; is it lld 22?",
-            objects.len()
+            placed == count,
+            "lld asked for {placed} of {count} objects; is it lld 22?"
         );
         Ok(self.answer.write_all(&[1])?)
     }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol};
 use rayon::prelude::*;
@@ -161,7 +161,15 @@ fn bitcode_in(bytes: &[u8], use_fat: bool) -> Result<Option<&[u8]>> {
 
 fn with_table(found: &Found, upgrade: &Upgrade) -> Result<(&'static [u8], SymbolTable<'static>)> {
     let read = |bytes| SymbolTable::read(bytes).with_context(|| found.label.clone());
-    if llvm_major(found.bytes) == Some(LLVM_MAJOR)
+    let major = llvm_major(found.bytes);
+    if let Some(newer) = major.filter(|&major| major > LLVM_MAJOR) {
+        bail!(
+            "{}: made by LLVM {newer}, but Sinter uses LLVM {LLVM_MAJOR}; use an older compiler, \
+             or hand the link to a newer lld with --sinter-use-lld=PATH",
+            found.label
+        );
+    }
+    if major == Some(LLVM_MAJOR)
         && let Some(table) = read(found.bytes)?
     {
         return Ok((found.bytes, table));

@@ -1,7 +1,9 @@
 //! The phases of one link.
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -11,11 +13,11 @@ use sinter_job::{Emit, Helper, Jobserver, Tools};
 
 use super::compile::{Compiled, Compiler};
 use super::handshake::Lld;
-use super::inputs::Inputs;
+use super::inputs::{Bitcode, Inputs};
 use super::names::Names;
 use super::options::Options;
 use super::reports::{self, Reports};
-use super::resolution::{self, Linked, Unforeseen};
+use super::resolution::{self, Resolved, Unforeseen};
 use super::scratch::{Scratch, with_suffix};
 use super::search::Search;
 use super::stats::{self, Clock};
@@ -24,9 +26,8 @@ use crate::files::output;
 
 pub const NO_BITCODE: &str = "no LLVM bitcode takes part in this link; compile with -flto";
 
-/// How much bitcode one slot is reserved for. Too few slots cost a second start of lld.
-const BYTES_PER_SLOT: usize = 256 << 10;
-const FEWEST_SLOTS: usize = 3;
+/// The architectures that Sinter optimizes for, as triples start.
+const TARGETS: [&[u8]; 2] = [b"x86_64-", b"aarch64-"];
 
 pub enum Ending {
     Done(ExitCode),
@@ -48,6 +49,13 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
     if inputs.bitcode.is_empty() {
         return Ok(Ending::NoBitcode);
     }
+    let is_supported = |input: &Bitcode| TARGETS.iter().any(|t| input.table.triple.starts_with(t));
+    if !inputs.bitcode.iter().any(is_supported) {
+        let target = String::from_utf8_lossy(inputs.bitcode[0].table.triple);
+        return Ok(Ending::NeedsLld(format!(
+            "Sinter doesn't optimize for {target}"
+        )));
+    }
     clock.lap("find");
 
     let output = (options.last("output").map(PathBuf::from))
@@ -67,43 +75,48 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
     let mut lld = link.start_lld(slots)?;
     clock.lap("stubs");
 
-    let linked = match link.resolve(&mut lld)? {
-        Ok(linked) => linked,
+    let mut resolved = match link.resolve(&mut lld)? {
+        Ok(resolved) => resolved,
         Err(Unforeseen(name)) => {
-            let reason =
-                format!("lld found the bitcode {name} in a way that Sinter didn't foresee");
+            let reason = format!("lld found bitcode that Sinter didn't, {name}");
+            link.ensure_repeatable(&reason)?;
             return Ok(Ending::NeedsLld(reason));
         }
     };
     clock.lap("resolve");
+    let lacks_lto = options.require_lto && resolved.linked.is_empty();
 
     let mut compiled = Compiled::default();
-    if let Some(linked) = &linked {
-        ensure!(
-            !linked.is_empty() || !options.require_lto,
-            "--sinter-require-lto: {NO_BITCODE}"
-        );
-        compiled = compiler.compile(linked, &mut clock)?;
+    if lld.is_waiting() {
+        ensure!(!lacks_lto, "--sinter-require-lto: {NO_BITCODE}");
+        compiled = compiler.compile(&resolved.linked, &mut clock)?;
         if options.job.emit != Emit::Object {
             return Ok(Ending::Done(ExitCode::SUCCESS));
         }
-        if compiled.jobs.len() > slots {
+        let missing = compiled.jobs.len().saturating_sub(resolved.places.len());
+        if missing > 0 {
+            link.ensure_repeatable("the program has more partitions than Sinter expected")?;
             drop(lld);
-            lld = link.start_lld(compiled.jobs.len())?;
-            link.resolve(&mut lld)?.ok();
+            lld = link.start_lld(slots + missing)?;
+            resolved.places = link.resolve(&mut lld)?.unwrap_or_default().places;
         }
-        lld.resume(stubs::first_slot(&inputs), &compiled.take_objects())?;
+        lld.resume(&resolved.places, compiled.take_objects())?;
     }
     let outcome = lld.finish()?;
-    let names = Names::new(&inputs, &scratch, &output, &compiled.origins);
+    let names = Names::new(
+        &inputs,
+        &scratch,
+        &output,
+        &resolved.places,
+        &compiled.origins,
+    );
     let code = reports.deliver(&outcome, &names, &output)?;
     ensure!(
-        linked.is_some() || !outcome.status.success() || !options.require_lto,
+        !lacks_lto || !outcome.status.success(),
         "--sinter-require-lto: {NO_BITCODE}"
     );
     clock.lap("write");
 
-    let linked = linked.unwrap_or_default();
     stats::write_trace(
         options,
         &output,
@@ -111,7 +124,7 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
         &compiled,
         &reports::trace_path(&scratch),
     )?;
-    stats::write(options, &clock, &inputs, &linked, &compiled)?;
+    stats::write(options, &clock, &inputs, &resolved.linked, &compiled)?;
     Ok(Ending::Done(code))
 }
 
@@ -125,6 +138,8 @@ struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
+    /// Enough for the partitions of nearly any program of this size, whose number grows with its
+    /// square root. Too few slots cost a second start of lld.
     fn guess_slots(&self) -> usize {
         let bitcode = || self.inputs.bitcode.iter();
         // lld extracts the members that define library calls once it has any bitcode, and a slot
@@ -135,7 +150,10 @@ impl<'a> Link<'a> {
         {
             return 0;
         }
-        FEWEST_SLOTS + bitcode().map(|input| input.bytes.len()).sum::<usize>() / BYTES_PER_SLOT
+        let bytes: usize = bitcode().map(|input| input.bytes.len()).sum();
+        let partitions = 2 + (bytes >> 13).min(bytes.isqrt() / 12).max(bytes >> 21);
+        let is_place = |input: &&Bitcode| input.member.is_none() && !self.inputs.is_lazy(input);
+        partitions.saturating_sub(bitcode().filter(is_place).count())
     }
 
     fn start_lld(&self, slots: usize) -> Result<Lld<'a>> {
@@ -148,19 +166,30 @@ impl<'a> Link<'a> {
         Lld::start(&lld::find(), words.collect(), self.scratch)
     }
 
-    /// `None` if lld has ended without asking for any compiling.
-    fn resolve(&self, lld: &mut Lld) -> Result<Result<Option<Vec<Linked<'a>>>, Unforeseen>> {
-        let Some(text) = lld.resolutions()? else {
-            return Ok(Ok(None));
-        };
-        let linked = resolution::parse(&text, self.scratch.token(), self.inputs);
-        if let Ok(linked) = &linked
+    /// Nothing is resolved if lld has ended without asking for any compiling.
+    fn resolve(&self, lld: &mut Lld) -> Result<Result<Resolved<'a>, Unforeseen>> {
+        let resolved = resolution::parse(&lld.resolutions()?, self.scratch.token(), self.inputs);
+        if let Ok(Resolved { linked, .. }) = &resolved
             && self.options.saves("resolution")
         {
             let path = with_suffix(self.output, ".resolution.txt");
             output::write(&path, |file| resolution::write(linked, file))?;
         }
-        Ok(linked.map(Some))
+        Ok(resolved)
+    }
+
+    /// A second lld would find a pipe empty, and might link without the script that was in it.
+    fn ensure_repeatable(&self, reason: &str) -> Result<()> {
+        for arg in &self.options.args {
+            let is_pipe = fs::metadata(&arg.value).is_ok_and(|file| file.file_type().is_fifo());
+            ensure!(
+                !is_pipe || arg.name == "output",
+                "{reason}, so lld must start again, but it can't read the pipe {} twice; \
+                 use a file",
+                arg.value.display()
+            );
+        }
+        Ok(())
     }
 }
 

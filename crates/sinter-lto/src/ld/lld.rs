@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::files::response;
@@ -21,11 +21,16 @@ const MAX_COMMAND_BYTES: usize = 64 << 10;
 pub fn find() -> PathBuf {
     let named = env::var_os("SINTER_LLD").filter(|path| !path.is_empty());
     let installed =
-        || Some(Path::new(env!("SINTER_LLVM_BIN_DIR")).join("ld.lld")).filter(|p| p.is_file());
+        || Some(Path::new(env!("SINTER_LLVM_BIN_DIR")).join("lld")).filter(|p| p.is_file());
     (named.map(PathBuf::from).or_else(installed)).unwrap_or_else(|| "ld.lld-22".into())
 }
 
 pub fn command(lld: &Path, words: &[OsString]) -> Result<Command> {
+    ensure!(
+        lld.canonicalize().ok() != Some(env::current_exe()?),
+        "{} is Sinter itself; set SINTER_LLD to the real lld",
+        lld.display()
+    );
     let mut command = Command::new(lld);
     // lld takes its flavour from the name that it is run under.
     command.arg0("ld.lld");

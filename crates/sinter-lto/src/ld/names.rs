@@ -22,6 +22,8 @@ pub struct Names<'a> {
     inputs: &'a Inputs,
     scratch: &'a Scratch,
     output: &'a Path,
+    /// Which compiled object lld got for the stub of each number.
+    objects: HashMap<usize, usize>,
     origins: &'a [Origins<'a>],
     /// The same by [`demangled`] name, made when a message needs it.
     demangled: Vec<OnceCell<Origins<'a>>>,
@@ -32,12 +34,14 @@ impl<'a> Names<'a> {
         inputs: &'a Inputs,
         scratch: &'a Scratch,
         output: &'a Path,
+        places: &[usize],
         origins: &'a [Origins<'a>],
     ) -> Self {
         Self {
             inputs,
             scratch,
             output,
+            objects: places.iter().copied().zip(0..).collect(),
             origins,
             demangled: vec![OnceCell::new(); origins.len()],
         }
@@ -71,8 +75,10 @@ impl<'a> Names<'a> {
             let is_object = remove_suffix(&mut result, &object_prefix);
             remove_suffix(&mut result, &folder);
             match stubs::numbered(number, self.inputs) {
-                Stub::Slot(slot) if is_object => self.name_object(slot, &mut result, text),
-                Stub::Slot(_) => text = remove_mention(&mut result, text),
+                _ if is_object && let Some(&object) = self.objects.get(&number) => {
+                    self.name_object(object, &mut result, text);
+                }
+                Stub::Slot => text = remove_mention(&mut result, text),
                 Stub::Copy(original) => result.extend(escape(bytes(original))),
                 Stub::Bitcode(input) => {
                     let container = &self.inputs.containers[input.container];
@@ -89,22 +95,22 @@ impl<'a> Names<'a> {
         result
     }
 
-    fn name_object(&self, slot: usize, before: &mut Vec<u8>, following: &[u8]) {
-        match self.origin(slot, following) {
+    fn name_object(&self, object: usize, before: &mut Vec<u8>, following: &[u8]) {
+        match self.origin(object, following) {
             Some(input) => {
                 name_source(before, input.table.source);
                 before.extend(input.label.as_bytes());
             }
             None => {
-                before.extend([bytes(self.output), format!(".lto.{slot}.o").as_bytes()].concat())
+                before.extend([bytes(self.output), format!(".lto.{object}.o").as_bytes()].concat())
             }
         }
     }
 
     /// The input that defined the place which lld names after an object: `:(.text.f)`,
     /// `:(.text.f+0x4)`, `:(function f: .text.f+0x4)`, `:(f)` or `:(f(int)) in archive`.
-    fn origin(&self, slot: usize, following: &[u8]) -> Option<&'a Bitcode> {
-        let origins = self.origins.get(slot)?;
+    fn origin(&self, object: usize, following: &[u8]) -> Option<&'a Bitcode> {
+        let origins = self.origins.get(object)?;
         let line = &following[..memchr(b'\n', following).unwrap_or(following.len())];
         let place = inside_parentheses(line.strip_prefix(b":(")?);
         let section = place.rsplit(|&byte| byte == b' ').next()?;
@@ -116,7 +122,7 @@ impl<'a> Names<'a> {
             _ => origins.get(place).or_else(|| {
                 let demangle = |(name, input): (&Vec<u8>, &&'a Bitcode)| (demangled(name), *input);
                 let demangled = || origins.iter().map(demangle).collect();
-                let by_demangled = self.demangled[slot].get_or_init(demangled);
+                let by_demangled = self.demangled[object].get_or_init(demangled);
                 by_demangled.get(&without_spaces(place))
             }),
         };

@@ -22,16 +22,24 @@ pub struct Linked<'a> {
     resolutions: Vec<Resolution>,
 }
 
+#[derive(Default)]
+pub struct Resolved<'a> {
+    /// In the order in which lld took them.
+    pub linked: Vec<Linked<'a>>,
+    /// The numbers of the stubs for which compiled objects can be given, in lld's order. Archive
+    /// members are left out, since lld would name their objects in another way.
+    pub places: Vec<usize>,
+}
+
 /// lld read bitcode under this name that was not replaced by a stub.
 pub struct Unforeseen(pub String);
 
-/// The inputs in the order in which lld took them.
 pub fn parse<'a>(
     mut text: &[u8],
     token: &str,
     inputs: &'a Inputs,
-) -> Result<Vec<Linked<'a>>, Unforeseen> {
-    let mut linked = Vec::new();
+) -> Result<Resolved<'a>, Unforeseen> {
+    let mut resolved = Resolved::default();
     while let Some(end) = memchr(b'\n', text) {
         let name = &text[..end];
         text = &text[end + 1..];
@@ -44,10 +52,14 @@ pub fn parse<'a>(
                 .map(|symbol| take_line(&mut text, &prefix, symbol.name, symbol.is_hidden()))
                 .collect::<Option<_>>()
                 .ok_or_else(unforeseen)?;
-            linked.push(Linked { input, resolutions });
+            resolved.linked.push(Linked { input, resolutions });
+            if input.member.is_some() {
+                continue;
+            }
         }
+        resolved.places.push(number);
     }
-    Ok(linked)
+    Ok(resolved)
 }
 
 fn take_line(text: &mut &[u8], prefix: &[u8], symbol: &[u8], hidden: bool) -> Option<Resolution> {

@@ -3,7 +3,7 @@
 //! A stub is an empty ThinLTO module with the symbol table of the input that it stands for. An
 //! archive is copied with stubs for its bitcode members. Stubs are numbered: first one for each
 //! bitcode input, then one for each container and copied script, then the slots. A slot has no
-//! symbols; it is a place where lld accepts one compiled object.
+//! symbols; it is one more place where lld accepts a compiled object.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -21,7 +21,7 @@ pub enum Stub<'a> {
     Bitcode(&'a Bitcode),
     /// The changed copy of this archive or linker script.
     Copy(&'a Path),
-    Slot(usize),
+    Slot,
 }
 
 pub fn numbered(number: usize, inputs: &Inputs) -> Stub<'_> {
@@ -32,7 +32,7 @@ pub fn numbered(number: usize, inputs: &Inputs) -> Stub<'_> {
     } else if number < first_slot(inputs) {
         Stub::Copy(&inputs.scripts[number - first_script(inputs)].path)
     } else {
-        Stub::Slot(number - first_slot(inputs))
+        Stub::Slot
     }
 }
 
@@ -40,7 +40,7 @@ fn first_script(inputs: &Inputs) -> usize {
     inputs.bitcode.len() + inputs.containers.len()
 }
 
-pub fn first_slot(inputs: &Inputs) -> usize {
+fn first_slot(inputs: &Inputs) -> usize {
     first_script(inputs) + inputs.scripts.len()
 }
 
