@@ -11,6 +11,7 @@
 mod colour;
 mod graph;
 mod matching;
+
 mod report;
 mod template;
 
@@ -22,7 +23,7 @@ use anyhow::{Context, Result, ensure};
 use graph::Graph;
 pub use report::Report;
 
-/// How strict to be. The default overlooks the two ways in which `sinter link` means to differ
+/// How strict to be. The default overlooks the three ways in which `sinter link` means to differ
 /// from `llvm-link` on ordinary input.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -31,12 +32,16 @@ pub struct Options {
     /// Count it as a difference when the actual module defines a `linkonce` or
     /// `available_externally` symbol that the expected one only declares.
     pub same_definitions: bool,
+    /// Count it as a difference when the debug info has another module's declaration of a member
+    /// of a C++ class.
+    pub same_members: bool,
 }
 
 impl Options {
     pub const STRICT: Self = Self {
         type_names: true,
         same_definitions: true,
+        same_members: true,
     };
 }
 

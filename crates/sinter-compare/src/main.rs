@@ -14,8 +14,8 @@ Compares two bitcode files, or their llvm-dis text if a name ends in .ll.
 Exits with 0 if they are equal, 1 if they differ and 2 on an error.
 
   --llvm-dis PROGRAM  the disassembler [default: llvm-dis-22]
-  --strict            also compare the names of struct types, and allow no linkonce
-                      definition where EXPECTED has a declaration";
+  --strict            also compare the names of struct types, and allow ACTUAL no
+                      extra linkonce definitions or other declarations of members";
 
 fn main() -> ExitCode {
     match run() {

@@ -24,6 +24,7 @@ pub fn compare<'g>(expected: &'g Graph<'g>, actual: &'g Graph<'g>, options: Opti
     let graphs = [expected, actual];
     let mut walk = Walk {
         graphs,
+        members: (!options.same_members).then(Vec::new),
         partners: graphs.map(|graph| vec![None; graph.nodes.len()]),
         seen: FxHashSet::default(),
         steps: Vec::new(),
@@ -44,11 +45,13 @@ pub fn compare<'g>(expected: &'g Graph<'g>, actual: &'g Graph<'g>, options: Opti
     // Functions go first: they tell apart the variables that look alike.
     walk.match_unreached_locals(true);
     walk.match_unreached_locals(false);
-    walk.report
+    walk.tally_members()
 }
 
 struct Walk<'g> {
     graphs: [&'g Graph<'g>; 2],
+    /// Declarations of members that have been put off, unless they must be the same.
+    members: Option<Vec<Step>>,
     /// For each local symbol and distinct node, its one counterpart.
     partners: [Vec<Option<NodeId>>; 2],
     seen: FxHashSet<Pair>,
@@ -228,22 +231,52 @@ impl Walk<'_> {
         let [expected, actual] = self.graphs;
         while let Some(&step) = self.steps.get(self.checked) {
             let [one, other] = step.pair;
-            if expected.nodes[one].hash == actual.nodes[other].hash {
-                let targets = expected.edges(one).iter().zip(actual.edges(other));
-                for (edge, (&one, &other)) in targets.enumerate() {
-                    self.reach([one, other], Some((self.checked, edge)));
-                }
-            } else {
+            let mut targets = expected.edges(one).len();
+            if let Some(members) = &mut self.members
+                && is_same_member(self.graphs, step.pair)
+            {
+                members.push(step);
+                targets = 1;
+            } else if expected.nodes[one].hash != actual.nodes[other].hash {
                 self.differ("the text differs", step);
+                targets = 0;
+            }
+            for edge in 0..targets {
+                let pair = [expected.edges(one)[edge], actual.edges(other)[edge]];
+                self.reach(pair, Some((self.checked, edge)));
             }
             self.checked += 1;
         }
+    }
+
+    /// Compares the declarations of members last, and only counts the differences.
+    fn tally_members(mut self) -> Report {
+        let mut report = std::mem::take(&mut self.report);
+        self.steps.extend(self.members.take().unwrap_or_default());
+        self.run();
+        report.in_members = self.report.count;
+        report
     }
 
     fn differ(&mut self, what: &str, step: Step) {
         self.report
             .add(|| report::explain(what, self.graphs, step, &self.steps));
     }
+}
+
+/// Whether both nodes declare a member of one name in a class with an ODR identifier, which is
+/// their first reference. LLVM takes such nodes for one whatever else they say, and keeps the first
+/// that it reads. So two right links may keep those of different modules.
+fn is_same_member(graphs: [&Graph; 2], pair: Pair) -> bool {
+    let [names, others] = [0, 1].map(|side| {
+        let (graph, node) = (graphs[side], graphs[side].nodes[pair[side]].source);
+        let is_member = node.starts_with("!DIDerivedType(tag: DW_TAG_member, name:")
+            || node.starts_with("!DISubprogram(") && node.contains("linkageName:");
+        let (names, _) = is_member.then(|| node.split_once(", scope: !"))??;
+        let scope = graph.nodes[*graph.edges(pair[side]).first()?].source;
+        scope.contains("identifier: ").then_some(names)
+    });
+    names.is_some() && names == others
 }
 
 fn is_declaration(source: &str) -> bool {

@@ -22,6 +22,8 @@ pub struct Report {
     /// Discardable symbols that the actual module defines and the expected one only declares.
     /// Their bodies were not compared with anything.
     pub kept: Vec<String>,
+    /// How many differences were overlooked in the declarations of C++ members.
+    pub in_members: usize,
 }
 
 impl Report {
@@ -50,6 +52,13 @@ impl fmt::Display for Report {
         if let Some(first) = self.kept.first() {
             let count = self.kept.len();
             write!(out, ", apart from {count} kept definitions such as {first}")?;
+        }
+        if self.in_members > 0 {
+            write!(
+                out,
+                ", apart from {} differences in declarations of members",
+                self.in_members
+            )?;
         }
         Ok(())
     }

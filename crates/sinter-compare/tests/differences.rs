@@ -154,6 +154,28 @@ fn a_kept_linkonce_definition_is_allowed_by_default() {
 }
 
 #[test]
+fn another_declaration_of_an_odr_member_is_only_counted_by_default() {
+    let method = |fields: &str| {
+        let node = format!("!6 = !DISubprogram(name: \"m\", {fields})");
+        edited(&[
+            ("!6 = distinct !{}", &node),
+            ("elements: !5", "elements: !5, identifier: \"L\""),
+        ])
+    };
+    let brief = method("linkageName: \"_Zm\", scope: !4");
+    let full = method("linkageName: \"_Zm\", scope: !4, scopeLine: 3");
+    let counts = |expected: &str, actual: &str| {
+        let report = compare(expected, actual, Options::default()).unwrap();
+        (report.count, report.in_members)
+    };
+    assert_eq!(counts(&brief, &full), (0, 1));
+    assert_eq!(strictly(&brief, &full).count, 1);
+    assert_eq!(counts(&brief, &full.replace("_Zm", "_Zn")), (1, 0));
+    let [brief, full] = [brief, full].map(|text| text.replace("identifier:", "header:"));
+    assert_eq!(counts(&brief, &full), (1, 0));
+}
+
+#[test]
 fn a_difference_at_the_end_of_a_long_chain_is_found() {
     let chain = |end: &str| {
         let links = (0..20_000).map(|n| format!("!{n} = !{{!{}}}\n", n + 1));

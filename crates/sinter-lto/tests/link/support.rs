@@ -113,7 +113,11 @@ impl Folder {
         self.link(&format!("{ours} -o actual.bc")).run();
         let (expected, actual) = (self.path("expected.bc"), self.path("actual.bc"));
         let llvm_dis = llvm_tool(self.major, "llvm-dis");
-        let report = compare_files(&llvm_dis, &expected, &actual, Options::default()).unwrap();
+        let options = Options {
+            same_members: true,
+            ..Options::default()
+        };
+        let report = compare_files(&llvm_dis, &expected, &actual, options).unwrap();
         assert!(report.is_equal(), "LLVM {}, {ours}:\n{report}", self.major);
     }
 
