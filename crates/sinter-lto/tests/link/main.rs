@@ -6,6 +6,8 @@ mod compilers;
 mod containers;
 mod differential;
 mod generated;
+#[cfg(feature = "llvm")]
+mod helper;
 mod hostile;
 mod merging;
 mod outputs;
