@@ -195,8 +195,17 @@ pub mod debug {
         pub const NAME: usize = 2;
         pub const LINKAGE_NAME: usize = 3;
         pub const KIND_FLAGS: usize = 9;
+        pub const TEMPLATE_PARAMETERS: usize = 13;
+        /// The bit of `KIND_FLAGS` that marks a definition.
+        pub const DEFINITION: u64 = 1 << 3;
         /// The bit of `KIND_FLAGS` that says that the code is optimized.
         pub const OPTIMIZED: u64 = 1 << 4;
+    }
+
+    pub mod derived {
+        pub const TAG: usize = 1;
+        pub const NAME: usize = 2;
+        pub const MEMBER_TAG: u64 = 0x0d;
     }
 
     pub mod variable {

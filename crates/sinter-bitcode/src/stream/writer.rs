@@ -100,9 +100,14 @@ impl Writer {
         self.sealed_bytes + self.tail.used
     }
 
-    /// Makes room for about `bytes` more, so that they are not copied as they arrive.
-    pub fn reserve_total(&mut self, bytes: usize) {
-        self.buffer.reserve(bytes + bytes / 8);
+    /// Moves the whole words so far into a segment of just their size, and reuses the buffer.
+    pub fn seal(&mut self) {
+        self.reserve(0);
+        let whole = self.tail.used / 4 * 4;
+        self.sealed.push(self.buffer[..whole].to_vec());
+        self.sealed_bytes += whole;
+        self.buffer.copy_within(whole..whole + 8, 0);
+        self.tail.used -= whole;
     }
 
     #[inline(always)]
@@ -251,8 +256,8 @@ impl Writer {
             self.tail.pending == 0 && self.tail.used.is_multiple_of(4),
             "not at a word boundary"
         );
-        self.buffer.truncate(std::mem::take(&mut self.tail).used);
-        for segment in std::iter::once(std::mem::take(&mut self.buffer)).chain(segments) {
+        self.seal();
+        for segment in segments {
             self.sealed_bytes += segment.len();
             self.sealed.push(segment);
         }

@@ -54,8 +54,20 @@ pub(super) fn encode(contents: &Contents<'_>) -> Result<Vec<Vec<u8>>> {
     if !letters.is_empty() {
         write_strings(&mut writer, contents.strings.len(), letters)?;
     }
-    writer.reserve_total(pieces.iter().map(Writer::size).sum());
-    pieces.into_iter().for_each(|piece| writer.append(&piece));
+    // Pieces end at any bit and have to be shifted into place. Waves keep few of them in memory.
+    for wave in contents
+        .table(Space::Metadata)
+        .chunks(PER_TASK * 8 * rayon::current_num_threads())
+    {
+        let pieces: Vec<Writer> = wave
+            .par_chunks(PER_TASK)
+            .map(|nodes| encode_nodes(contents, nodes))
+            .collect();
+        for piece in pieces {
+            writer.append(&piece);
+            writer.seal();
+        }
+    }
 
     let mut operands: Vec<u64> = Vec::new();
     for list in &contents.named {

@@ -53,6 +53,7 @@ impl Contents<'_> {
         &self.tables[space as usize]
     }
 
+    #[inline(always)]
     pub fn record(&self, id: Id) -> Record<'_> {
         self.store.get(id).expect("tables hold records")
     }
@@ -91,6 +92,8 @@ struct Search<'p, S> {
     /// Distinct nodes, of which those from `next_distinct` on have operands yet to be visited.
     distinct: Vec<Id>,
     next_distinct: usize,
+    /// The nodes that wrap values. They come first, so that nothing refers forward to one.
+    values: Vec<Id>,
     units: Vec<Id>,
     /// What gets the number of something else, and the flags to add to it.
     redirects: Vec<(Id, Id, u32)>,
@@ -117,6 +120,7 @@ impl<'p> Contents<'p> {
             stack: Vec::new(),
             distinct: Vec::new(),
             next_distinct: 0,
+            values: Vec::new(),
             units: Vec::new(),
             redirects: Vec::new(),
             block_addresses: Vec::new(),
@@ -289,7 +293,9 @@ impl<'p, S: Selection> Search<'p, S> {
                 continue;
             }
             self.stack.pop();
-            if !record.is_distinct() && (!is_reentered(record) || numbers.insert(id)) {
+            if record.is(Space::Metadata, metadata::VALUE) {
+                self.values.push(id);
+            } else if !record.is_distinct() && (!is_reentered(record) || numbers.insert(id)) {
                 tables[record.space as usize].push(id);
             }
         }
@@ -400,7 +406,8 @@ impl<'p, S: Selection> Search<'p, S> {
     fn number(self) -> Contents<'p> {
         let Self {
             mut contents,
-            mut distinct,
+            values,
+            distinct,
             redirects,
             ..
         } = self;
@@ -409,19 +416,10 @@ impl<'p, S: Selection> Search<'p, S> {
             tables,
             strings,
             numbers,
-            store,
             ..
         } = &mut contents;
         let nodes = &mut tables[Space::Metadata as usize];
-        let is_value = |node: &mut Id| {
-            store
-                .get_as(*node, Space::Metadata, metadata::VALUE)
-                .is_some()
-        };
-        let mut ordered: Vec<Id> = nodes.extract_if(.., is_value).collect();
-        ordered.append(&mut distinct);
-        ordered.append(nodes);
-        *nodes = ordered;
+        nodes.splice(..0, values.into_iter().chain(distinct));
 
         (1..)
             .zip(symbols.iter())

@@ -21,7 +21,7 @@ use crate::error::in_order;
 use crate::module::{Module, Origin};
 use crate::names::Names;
 use crate::resolve::Resolution;
-use crate::store::Store;
+use crate::store::{Chunk, Store};
 use crate::{Error, Id, Result};
 use rayon::prelude::*;
 use std::sync::Mutex;
@@ -59,7 +59,7 @@ struct Seeds {
 }
 
 pub fn intern(
-    modules: &[Module<'_>],
+    modules: &mut [Module<'_>],
     names: &Names<'_>,
     resolution: &mut Resolution,
     merge_odr: bool,
@@ -84,30 +84,33 @@ pub fn intern(
     let scratches: Vec<Mutex<walk::Scratch>> = (0..rayon::current_num_threads())
         .map(|_| Mutex::default())
         .collect();
-    let walked = in_order(seeds.into_par_iter().enumerate().with_max_len(16).map(
-        |(number, seeds)| {
-            if !loaded[number] {
-                return Ok(Default::default());
-            }
-            let mut scratch = scratches[rayon::current_thread_index().unwrap_or(0)]
-                .lock()
-                .expect("no walk panics");
-            walk::walk(
-                &modules[number],
-                number as u32,
-                seeds,
-                &odr,
-                &table,
-                &mut scratch,
-            )
-        },
-    ))?;
-    store.reserve_until(table.end());
-    let adopt = |(map, chunk)| {
-        store.adopt(chunk);
-        map
-    };
-    let maps = walked.into_iter().map(adopt).collect();
+    let walked = in_order(
+        modules
+            .par_iter_mut()
+            .zip(seeds)
+            .enumerate()
+            .with_max_len(16)
+            .map(|(number, (module, seeds))| {
+                if !loaded[number] {
+                    return Ok(Default::default());
+                }
+                let mut scratch = scratches[rayon::current_thread_index().unwrap_or(0)]
+                    .lock()
+                    .expect("no walk panics");
+                let walked = walk::walk(module, number as u32, seeds, &odr, &table, &mut scratch);
+                module.release_indexes();
+                walked
+            }),
+    )?;
+    let end = table.end();
+    drop((table, scratches));
+    store.reserve_until(end);
+    let (maps, chunks): (Vec<ModuleMap>, Vec<Chunk>) = walked.into_iter().unzip();
+    // Where several modules have a record for one id, the first is adopted last and prevails.
+    chunks
+        .into_iter()
+        .rev()
+        .for_each(|chunk| store.adopt(chunk));
     Ok((store, maps, odr))
 }
 

@@ -1,10 +1,13 @@
 //! Merges composite debug types by their ODR identifier. The first definition is the one kept.
+//! Their members merge by name, and there too the first is kept.
 
 use super::{Seeds, Wanted};
 use crate::module::{MetadataBlock, Module};
 use crate::store::Store;
 use crate::{Id, Result};
 use hashbrown::HashMap;
+use sinter_bitcode::codes::metadata;
+use sinter_bitcode::schema::tables::debug::{self, derived, subprogram};
 
 #[derive(Debug)]
 struct OdrType {
@@ -40,7 +43,28 @@ pub(super) fn blocks<'m>(
     Ok(blocks)
 }
 
+/// If a node may be a member of a type, the places of its scope and of what names it there.
+#[inline]
+pub(super) fn member_key(code: u32, operands: &[u32]) -> Option<[usize; 3]> {
+    let (name, more) = match code {
+        metadata::SUBPROGRAM
+            if u64::from(operands[subprogram::KIND_FLAGS]) & subprogram::DEFINITION == 0 =>
+        {
+            (subprogram::LINKAGE_NAME, subprogram::TEMPLATE_PARAMETERS)
+        }
+        metadata::DERIVED_TYPE if u64::from(operands[derived::TAG]) == derived::MEMBER_TAG => {
+            (derived::NAME, derived::TAG)
+        }
+        _ => return None,
+    };
+    (operands[name] != 0).then_some([debug::scope(code)?, name, more])
+}
+
 impl OdrTypes {
+    pub fn contains(&self, raw_id: u32) -> bool {
+        (raw_id as usize).wrapping_sub(self.first_id) < self.types.len()
+    }
+
     pub(super) fn settle(
         modules: &[Module<'_>],
         loaded: &[bool],

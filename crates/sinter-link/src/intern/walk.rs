@@ -25,6 +25,8 @@ struct Node {
     /// Where its record starts in the scratch words. It ends where the next one starts.
     start: u32,
     digest: Option<Digest>,
+    /// Its digest covers only its name, so the record from the first module to have one counts.
+    is_member: bool,
     /// Nonzero if this module stores the record.
     kept_as: u32,
 }
@@ -46,6 +48,7 @@ pub struct Scratch {
 struct Walk<'w, 'a> {
     module: &'w Module<'a>,
     decoder: Decoder<'w, 'a>,
+    odr: &'w OdrTypes,
     map: ModuleMap,
     scratch: &'w mut Scratch,
 }
@@ -69,10 +72,11 @@ pub(super) fn walk(
     let mut walk = Walk {
         module,
         decoder,
+        odr,
         map,
         scratch,
     };
-    let owned = walk.seed_claims(&blocks, &seeds, odr, number);
+    let owned = walk.seed_claims(&blocks, &seeds, number);
     walk.visit_module(&seeds.wanted, &owned[0])
         .map_err(in_file)?;
     let mut owned = blocks.iter().zip(&owned).skip(1).peekable();
@@ -122,13 +126,8 @@ fn lay_out(
 
 impl<'w> Walk<'w, '_> {
     /// Fills the slots of merged ODR types and local nodes. Returns the types that each block owns.
-    fn seed_claims(
-        &mut self,
-        blocks: &Blocks<'_>,
-        seeds: &Seeds,
-        odr: &OdrTypes,
-        number: u32,
-    ) -> Vec<Vec<u32>> {
+    fn seed_claims(&mut self, blocks: &Blocks<'_>, seeds: &Seeds, number: u32) -> Vec<Vec<u32>> {
+        let odr = self.odr;
         let mut merged = seeds.claims.iter().enumerate();
         let mut seed = |&(body, block): &(Option<usize>, &MetadataBlock)| {
             let first = body
@@ -226,6 +225,7 @@ impl<'w> Walk<'w, '_> {
             slot,
             start,
             digest: None,
+            is_member: false,
             kept_as: self.map.slots[slot as usize],
         });
         self.defer_operands(start);
@@ -282,6 +282,7 @@ impl<'w> Walk<'w, '_> {
             slot,
             start,
             digest,
+            is_member: false,
             kept_as: 0,
         });
         Ok(())
@@ -331,10 +332,26 @@ impl<'w> Walk<'w, '_> {
                 .get(position + 1)
                 .map_or(words.len(), |next| next.start as usize)];
         key.clear();
-        key.extend_from_slice(record);
-        for at in HEADER..HEADER + record[1] as usize {
-            if record[at] >= tag::REFERENCE {
-                let target = self.map.slots[(record[at] & tag::PAYLOAD) as usize];
+        let operands = &record[HEADER..];
+        let in_odr_type = |scope: u32| {
+            scope >= tag::REFERENCE
+                && self
+                    .odr
+                    .contains(self.map.slots[(scope & tag::PAYLOAD) as usize])
+        };
+        let code = record[0].wrapping_sub((Space::Metadata as u32) << 8);
+        let mut length = record[1] as usize;
+        match odr::member_key(code, operands).map(|places| places.map(|at| operands[at])) {
+            Some(member) if in_odr_type(member[0]) => {
+                length = member.len();
+                key.extend([record[0], 0].into_iter().chain(member));
+                nodes[position].is_member = true;
+            }
+            _ => key.extend_from_slice(record),
+        }
+        for at in HEADER..HEADER + length {
+            if key[at] >= tag::REFERENCE {
+                let target = self.map.slots[(key[at] & tag::PAYLOAD) as usize];
                 key[at] &= !tag::PAYLOAD;
                 if target & NODE == 0 {
                     key[at] |= target;
@@ -375,7 +392,7 @@ impl<'w> Walk<'w, '_> {
         table.resolve(batch, ids, |position, id, is_new| {
             let node = &mut nodes[position as usize];
             map.slots[node.slot as usize] = id;
-            node.kept_as = if is_new { id } else { 0 };
+            node.kept_as = if is_new || node.is_member { id } else { 0 };
         })?;
 
         let ends = nodes

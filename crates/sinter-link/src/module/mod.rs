@@ -103,6 +103,19 @@ impl<'a> Module<'a> {
         texts.map(|text| text.of(self.strtab))
     }
 
+    /// Frees what only interning needs, so that the store can grow into that memory.
+    pub fn release_indexes(&mut self) {
+        self.metadata = MetadataBlock::default();
+        self.constants.index = Default::default();
+        let scans = self
+            .bodies
+            .iter_mut()
+            .filter_map(|body| body.scan.get_mut()?.as_mut().ok());
+        for scan in scans {
+            scan.metadata.take_if(|block| block.locals.is_empty());
+        }
+    }
+
     pub fn value_count(&self) -> usize {
         self.globals.len() + self.constants.len()
     }

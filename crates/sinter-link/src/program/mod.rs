@@ -84,7 +84,7 @@ impl<'a> Program<'a> {
         let mut modules = module::load(inputs)?;
         let names = Names::number(&mut modules);
         let mut resolution = resolve(&modules, &names)?;
-        let (store, maps, odr) = intern::intern(&modules, &names, &mut resolution, merge_odr)?;
+        let (store, maps, odr) = intern::intern(&mut modules, &names, &mut resolution, merge_odr)?;
         let loaded: Vec<bool> = resolution.bindings.iter().map(Option::is_some).collect();
         let comdats = resolution
             .comdats
