@@ -62,10 +62,29 @@ impl<'a> Cursor<'a> {
             return value;
         }
         self.position += u64::from(ends.trailing_zeros() + 1);
-        let chunks = window & (ends ^ (ends - 1));
-        let pairs = chunks & 0x01f0_1f01_f01f | (chunks & 0x7c07_c07c_07c0) >> 1;
-        let fours = pairs & 0x0003_ff00_03ff | (pairs & 0x3ff0_003f_f000) >> 2;
-        fours & 0xf_ffff | (fours >> 24) << 20
+        gather(window & (ends ^ (ends - 1)))
+    }
+
+    /// Fills `values` with VBR6 integers. Each load must wait for the position that the one before
+    /// gives, so taking two from it halves the wait.
+    #[inline(always)]
+    pub(super) fn vbr6s(&mut self, values: &mut [u64]) {
+        let (pairs, rest) = values.as_chunks_mut::<2>();
+        for pair in pairs {
+            let window = self.window();
+            let ends = !window & VBR6_MORE & ((1 << 54) - 1);
+            let later = ends & ends.wrapping_sub(1);
+            if later == 0 {
+                *pair = [self.vbr6(), self.vbr6()];
+                continue;
+            }
+            self.position += u64::from(later.trailing_zeros() + 1);
+            let second = (window & (later ^ (later - 1))) >> (ends.trailing_zeros() + 1);
+            *pair = [gather(window & (ends ^ (ends - 1))), gather(second)];
+        }
+        if let [last] = rest {
+            *last = self.vbr6();
+        }
     }
 
     /// Passes `count` VBR6 integers by counting their last chunks, nine chunks at a time.
@@ -89,6 +108,14 @@ impl<'a> Cursor<'a> {
     pub fn align(&mut self) {
         self.position = self.position.next_multiple_of(32);
     }
+}
+
+/// Joins the low five bits of each of eight 6-bit chunks.
+#[inline(always)]
+fn gather(chunks: u64) -> u64 {
+    let pairs = chunks & 0x01f0_1f01_f01f | (chunks & 0x7c07_c07c_07c0) >> 1;
+    let fours = pairs & 0x0003_ff00_03ff | (pairs & 0x3ff0_003f_f000) >> 2;
+    fours & 0xf_ffff | (fours >> 24) << 20
 }
 
 #[cold]

@@ -242,9 +242,7 @@ impl<'a, 'i> Block<'a, 'i> {
             code = cursor.vbr6();
             let count = self.length(&mut cursor, 6)?;
             operands.resize(count as usize, 0);
-            for operand in operands {
-                *operand = cursor.vbr6();
-            }
+            cursor.vbr6s(operands);
         } else {
             let encodings = self.encodings(id)?;
             code = scalar(&mut cursor, encodings[0]);

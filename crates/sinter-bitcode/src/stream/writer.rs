@@ -3,12 +3,14 @@
 //! The result is a list of word-aligned segments, so that pieces encoded on other threads join
 //! it without being copied.
 
-use super::{DEFINE_ABBREVIATION, END_BLOCK, ENTER_BLOCK, Encoding, UNABBREVIATED, VBR6_MORE};
+use super::{DEFINE_ABBREVIATION, END_BLOCK, ENTER_BLOCK, Encoding, UNABBREVIATED};
 
 /// Bytes that one operand can take: thirteen 6-bit chunks.
 const OPERAND_BYTES: usize = 10;
 /// Bytes for a record's header, and for the eight-byte store that ends it.
 const SLACK: usize = 32;
+/// Allocators pack blocks of one modest size with the least waste.
+const SEGMENT_BYTES: usize = 16 << 10;
 
 #[derive(Debug)]
 pub struct Writer {
@@ -42,38 +44,62 @@ impl Tail {
 
     #[inline(always)]
     fn put_vbr6(&mut self, buffer: &mut [u8], mut value: u64) {
-        if value >> 40 != 0 {
-            self.put(
-                buffer,
-                spread(value & ((1 << 40) - 1)) | VBR6_MORE & ((1 << 48) - 1),
-                48,
-            );
-            value >>= 40;
+        while value >> 20 != 0 {
+            self.put(buffer, unfinished_chunks(value as usize), 24);
+            value >>= 20;
         }
-        // 52 / 256 is close enough to a fifth for bit numbers below 40.
-        let before_last = (((value | 1).ilog2() * 52) >> 8) * 6;
-        self.put(
-            buffer,
-            spread(value) | VBR6_MORE & ((1 << before_last) - 1),
-            before_last + 6,
+        // With no branch on the length: the high half is empty, or the low half goes on into it.
+        let (low, high) = (CHUNKS[value as usize % 1024], CHUNKS[value as usize / 1024]);
+        let long = u64::from(low.unfinished) | u64::from(high.bits) << 12;
+        let (bits, width) = std::hint::select_unpredictable(
+            value < 1024,
+            (low.bits.into(), low.width),
+            (long, high.width + 12),
         );
+        self.put(buffer, bits, width);
     }
 }
 
-/// Moves each group of five bits of a 40-bit value into a field of six.
+/// A ten-bit number as VBR6, and as two chunks that more will follow.
+#[derive(Clone, Copy)]
+struct Chunks {
+    bits: u16,
+    unfinished: u16,
+    width: u32,
+}
+
+static CHUNKS: [Chunks; 1024] = {
+    let mut table = [Chunks {
+        bits: 0,
+        unfinished: 0,
+        width: 6,
+    }; 1024];
+    let mut value = 0;
+    while value < 1024 {
+        let both = value & 31 | 32 | (value >> 5) << 6;
+        let (bits, width) = if value < 32 { (value, 6) } else { (both, 12) };
+        table[value as usize] = Chunks {
+            bits,
+            unfinished: both | 32 << 6,
+            width,
+        };
+        value += 1;
+    }
+    table
+};
+
+/// The low twenty bits of a longer number.
 #[inline(always)]
-fn spread(value: u64) -> u64 {
-    let fours = value & 0xf_ffff | (value >> 20) << 24;
-    let pairs = fours & 0x0003_ff00_03ff | (fours & 0x0ffc_000f_fc00) << 2;
-    pairs & 0x01f0_1f01_f01f | (pairs & 0x3e03_e03e_03e0) << 1
+fn unfinished_chunks(value: usize) -> u64 {
+    u64::from(CHUNKS[value % 1024].unfinished)
+        | u64::from(CHUNKS[value / 1024 % 1024].unfinished) << 12
 }
 
 /// An open block, to be passed to [`Writer::leave`].
 #[derive(Debug)]
 #[must_use]
 pub struct Mark {
-    segment: usize,
-    offset: usize,
+    /// Where the contents start, just after the word that holds their length.
     start: usize,
     outer_width: u32,
 }
@@ -100,11 +126,15 @@ impl Writer {
         self.sealed_bytes + self.tail.used
     }
 
-    /// Moves the whole words so far into a segment of just their size, and reuses the buffer.
+    /// Moves the whole words so far into segments, and reuses the buffer.
     pub fn seal(&mut self) {
         self.reserve(0);
         let whole = self.tail.used / 4 * 4;
-        self.sealed.push(self.buffer[..whole].to_vec());
+        self.sealed.extend(
+            self.buffer[..whole]
+                .chunks(SEGMENT_BYTES)
+                .map(<[u8]>::to_vec),
+        );
         self.sealed_bytes += whole;
         self.buffer.copy_within(whole..whole + 8, 0);
         self.tail.used -= whole;
@@ -144,12 +174,9 @@ impl Writer {
         self.vbr(block.into(), 8);
         self.vbr(width.into(), 4);
         self.align();
-        let offset = self.tail.used;
         self.fixed(0, 32);
         let outer_width = std::mem::replace(&mut self.width, width);
         Mark {
-            segment: self.sealed.len(),
-            offset,
             start: self.size(),
             outer_width,
         }
@@ -160,11 +187,15 @@ impl Writer {
         self.fixed(END_BLOCK.into(), self.width);
         self.align();
         let words = ((self.size() - mark.start) / 4) as u32;
-        let segment = self
-            .sealed
-            .get_mut(mark.segment)
-            .unwrap_or(&mut self.buffer);
-        segment[mark.offset..mark.offset + 4].copy_from_slice(&words.to_le_bytes());
+        let (position, mut segment_start) = (mark.start - 4, self.sealed_bytes);
+        let (mut segment, mut earlier) = (&mut self.buffer, self.sealed.iter_mut());
+        while segment_start > position {
+            segment = earlier
+                .next_back()
+                .expect("the block was entered in this writer");
+            segment_start -= segment.len();
+        }
+        segment[position - segment_start..][..4].copy_from_slice(&words.to_le_bytes());
         self.width = mark.outer_width;
     }
 

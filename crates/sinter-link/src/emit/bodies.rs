@@ -100,10 +100,7 @@ pub(super) fn encode(contents: &Contents<'_>) -> Result<Vec<Vec<u8>>> {
     };
     let batches: Vec<&[Body<'_>]> = contents.bodies.split_inclusive(ends_batch).collect();
     let encoded = in_order(batches.into_par_iter().with_max_len(1).map(|batch| {
-        let mut writer = Writer::with_capacity(
-            MODULE_WIDTH,
-            batch.iter().map(Body::size).sum::<usize>() * 5 / 4 + 2048,
-        );
+        let mut writer = Writer::with_capacity(MODULE_WIDTH, 2 * BATCH_BYTES);
         let mut operands = Vec::new();
         for body in batch {
             let mark = writer.enter(block::FUNCTION, INSTRUCTION_SHAPES.width());

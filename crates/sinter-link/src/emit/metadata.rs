@@ -28,26 +28,16 @@ static SHAPES: Shapes = Shapes::new(&[
     },
 ]);
 
-const PER_TASK: usize = 4096;
+const PER_TASK: usize = 1024;
+const STRINGS_PER_TASK: usize = 256;
 
 /// Returns the whole block, which starts and ends at a word boundary.
 pub(super) fn encode(contents: &Contents<'_>) -> Result<Vec<Vec<u8>>> {
-    let (letters, pieces): (Vec<Letters>, Vec<Writer>) = rayon::join(
-        || {
-            contents
-                .strings
-                .par_chunks(PER_TASK)
-                .map(|strings| copy_strings(contents, strings))
-                .collect()
-        },
-        || {
-            contents
-                .table(Space::Metadata)
-                .par_chunks(PER_TASK)
-                .map(|nodes| encode_nodes(contents, nodes))
-                .collect()
-        },
-    );
+    let letters: Vec<Letters> = contents
+        .strings
+        .par_chunks(STRINGS_PER_TASK)
+        .map(|strings| copy_strings(contents, strings))
+        .collect();
     let mut writer = Writer::new(MODULE_WIDTH);
     let mark = writer.enter(block::METADATA, SHAPES.width());
     SHAPES.define(&mut writer);
@@ -57,7 +47,7 @@ pub(super) fn encode(contents: &Contents<'_>) -> Result<Vec<Vec<u8>>> {
     // Pieces end at any bit and have to be shifted into place. Waves keep few of them in memory.
     for wave in contents
         .table(Space::Metadata)
-        .chunks(PER_TASK * 8 * rayon::current_num_threads())
+        .chunks(PER_TASK * 32 * rayon::current_num_threads())
     {
         let pieces: Vec<Writer> = wave
             .par_chunks(PER_TASK)
