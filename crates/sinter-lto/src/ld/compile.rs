@@ -11,13 +11,17 @@ use anyhow::{Context, Result, ensure};
 use sinter_job::{Emit, Helper, Job, Jobserver, Output, Pool, Report, Severity, Task};
 use sinter_plan::{Plan, PlanOptions};
 
+use super::inputs::Inputs;
 use super::names::Origins;
 use super::options::Options;
 use super::resolution::{self, Linked};
 use super::say;
-use super::scratch::with_suffix;
+use super::scratch::{Scratch, with_suffix};
 use super::stats::Clock;
 use crate::files::output;
+
+/// Loading LLVM is half of a link this small, so it starts before the cache is asked.
+const SMALL_LINK_BYTES: usize = 64 << 10;
 
 pub struct Compiler<'a> {
     options: &'a Options,
@@ -29,32 +33,30 @@ pub struct Compiler<'a> {
 
 #[derive(Default)]
 pub struct Compiled<'a> {
-    /// One for each partition, in the order in which lld gets the objects.
+    /// One for each partition, in the order in which lld gets the objects. Those are in the
+    /// scratch folder, not here.
     pub jobs: Vec<Output>,
     pub origins: Vec<Origins<'a>>,
     pub report: Report,
     pub plan_stats: serde_json::Value,
 }
 
-impl Compiled<'_> {
-    pub fn take_objects(&mut self) -> Vec<Vec<u8>> {
-        let objects = self.jobs.iter_mut().map(|job| &mut job.object);
-        objects.map(std::mem::take).collect()
-    }
-}
-
 impl<'a> Compiler<'a> {
     /// Starts a worker, which loads LLVM while lld resolves symbols.
     pub fn start(
         options: &'a Options,
+        inputs: &Inputs,
         server: Option<Jobserver>,
         output: &'a Path,
     ) -> Result<Self> {
         let mut pool = Pool::new(Helper::find()?);
         pool.threads = options.threads;
         pool.jobserver = server;
+        let bytes: usize = inputs.bitcode.iter().map(|input| input.bytes.len()).sum();
+        if options.cache.is_none() || bytes < SMALL_LINK_BYTES {
+            pool.warm_up();
+        }
         pool.cache = options.cache.clone();
-        pool.warm_up();
         Ok(Self {
             options,
             output,
@@ -72,7 +74,12 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    pub fn compile<'i>(&self, linked: &[Linked<'i>], clock: &mut Clock) -> Result<Compiled<'i>> {
+    pub fn compile<'i>(
+        &self,
+        linked: &[Linked<'i>],
+        scratch: &Scratch,
+        clock: &mut Clock,
+    ) -> Result<Compiled<'i>> {
         if linked.is_empty() {
             return Ok(Compiled::default());
         }
@@ -91,13 +98,18 @@ impl<'a> Compiler<'a> {
                 let decision = plan.last_decision();
                 say("last decision", decision.as_deref().unwrap_or("none"));
             }
-            self.run(plan, linked)
+            self.run(plan, linked, scratch)
         })?;
         clock.lap("compile");
         compiled
     }
 
-    fn run<'i>(&self, plan: &Plan, linked: &[Linked<'i>]) -> Result<Compiled<'i>> {
+    fn run<'i>(
+        &self,
+        plan: &Plan,
+        linked: &[Linked<'i>],
+        scratch: &Scratch,
+    ) -> Result<Compiled<'i>> {
         let partitions = plan.partitions();
         let tasks: Vec<_> = (partitions.iter())
             .map(|partition| Task {
@@ -113,6 +125,10 @@ impl<'a> Compiler<'a> {
         };
         let consume = |index: usize, mut job: Output| {
             self.write_parts(index, &mut job)?;
+            // The clean-up after a signal waits for `running`, so this can't come too late.
+            let path = scratch.object_path(index);
+            fs::write(&path, std::mem::take(&mut job.object))
+                .with_context(|| format!("cannot write {}", path.display()))?;
             outputs[index].get_or_init(|| job);
             Ok(())
         };

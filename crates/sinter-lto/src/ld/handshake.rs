@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::{env, thread};
@@ -123,16 +123,23 @@ impl<'a> Lld<'a> {
         !self.has_ended
     }
 
-    /// Gives lld the objects, each for the stub that `places` numbers, and lets it go on.
-    pub fn resume(&mut self, places: &[usize], objects: Vec<Vec<u8>>) -> Result<()> {
-        let count = objects.len();
-        let objects: HashMap<_, _> = places.iter().zip(objects).collect();
+    /// Gives lld the first `count` compiled objects, each for the stub that `places` numbers, and
+    /// lets it go on. It skips the empty files that it gets for the other stubs.
+    pub fn resume(&mut self, places: &[usize], count: usize) -> Result<()> {
+        let _creating = self.scratch.creating();
+        let partitions: HashMap<_, _> = places.iter().zip(0..count).collect();
         let mut placed = 0;
         for (number, path) in &self.object_paths {
-            let object = objects.get(number);
-            placed += usize::from(object.is_some());
-            self.scratch
-                .write(path, object.map_or(&[], |bytes| bytes))?;
+            let written = match partitions.get(number) {
+                Some(&partition) => {
+                    placed += 1;
+                    let object = self.scratch.object_path(partition);
+                    // Some file systems have no symbolic links.
+                    symlink(&object, path).or_else(|_| fs::copy(&object, path).map(drop))
+                }
+                None => File::create(path).map(drop),
+            };
+            written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         ensure!(
             placed == count,

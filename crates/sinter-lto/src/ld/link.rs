@@ -61,7 +61,7 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
     let output = (options.last("output").map(PathBuf::from))
         .or(search.output)
         .unwrap_or_else(|| "a.out".into());
-    let compiler = Compiler::start(options, jobserver, &output)?;
+    let compiler = Compiler::start(options, &inputs, jobserver, &output)?;
     let scratch = Scratch::new(&output, compiler.stopper())?;
     let reports = Reports::new(options, &scratch);
     let link = Link {
@@ -89,7 +89,7 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
     let mut compiled = Compiled::default();
     if lld.is_waiting() {
         ensure!(!lacks_lto, "--sinter-require-lto: {NO_BITCODE}");
-        compiled = compiler.compile(&resolved.linked, &mut clock)?;
+        compiled = compiler.compile(&resolved.linked, &scratch, &mut clock)?;
         if options.job.emit != Emit::Object {
             return Ok(Ending::Done(ExitCode::SUCCESS));
         }
@@ -100,7 +100,7 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
             lld = link.start_lld(slots + missing)?;
             resolved.places = link.resolve(&mut lld)?.unwrap_or_default().places;
         }
-        lld.resume(&resolved.places, compiled.take_objects())?;
+        lld.resume(&resolved.places, compiled.jobs.len())?;
     }
     let outcome = lld.finish()?;
     let names = Names::new(

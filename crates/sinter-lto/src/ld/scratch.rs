@@ -97,6 +97,11 @@ impl Scratch {
         self.folder().join(self.stub_name(number))
     }
 
+    /// Where the compiled object of a partition waits for lld.
+    pub fn object_path(&self, partition: usize) -> PathBuf {
+        self.folder().join(format!("object-{partition}"))
+    }
+
     /// Holds off the clean-up after a signal. Once that has begun, this never returns.
     pub fn creating(&self) -> RwLockReadGuard<'_, ()> {
         self.0.creating.read().expect("the clean-up doesn't panic")

@@ -118,6 +118,8 @@ impl Case {
         bash.arg(file).current_dir(root.join(folder));
         bash.envs([("TARGET", target), ("LTO", lto), ("MODE", folder)]);
         bash.env("PATH", path_with([root.join("bin"), ours, llvm]));
+        // Links elsewhere on the machine must not keep these waiting for a worker.
+        bash.env("SINTER_SLOT_DIR", root.join("slots"));
         bash.env("TMPDIR", root.join("tmp"));
         bash.env("DOCS", concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs"));
         for name in [
