@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -30,7 +31,9 @@ pub fn once(dir: PathBuf, make: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     let lock = File::create(dir.with_added_extension("lock"))?;
     lock.lock()?;
     if !done.exists() {
-        eprintln!("Preparing {}", dir.display());
+        if io::stderr().is_terminal() {
+            eprintln!("Preparing {}", dir.display());
+        }
         fs::remove_dir_all(&dir)?;
         fs::create_dir(&dir)?;
         make(&dir).with_context(|| format!("cannot prepare {}", dir.display()))?;

@@ -28,7 +28,7 @@ pub fn for_demo() -> Result<()> {
 pub fn for_tests() -> Result<PathBuf> {
     install(&[BUILD, TESTS, BUILD_SYSTEMS, CSMITH])?;
     let dir = files::once(files::target()?.join("wllvm"), |dir| {
-        eprintln!("Installing {WLLVM} there with pip");
+        eprintln!("Installing {WLLVM} with pip, in {}", dir.display());
         let mut python = Command::new("python3");
         python.args(["-m", "venv"]).arg(dir).try_run()?;
         let mut pip = Command::new(dir.join("bin/pip"));

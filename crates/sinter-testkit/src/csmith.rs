@@ -17,6 +17,7 @@ const FLAGS: [&str; 2] = ["-w", "-I/usr/include/csmith"];
 
 /// A compiled program, ready to link.
 pub struct Case {
+    seed: u64,
     dir: PathBuf,
 }
 
@@ -56,18 +57,26 @@ impl Case {
     }
 
     /// The program generated in `dir`, unless it has fewer functions than files or doesn't end.
-    pub fn open(dir: &Path) -> Option<Case> {
+    pub fn open(seed: u64, dir: &Path) -> Option<Case> {
         let is_usable = dir.join("expected.txt").exists();
-        is_usable.then(|| Case { dir: dir.into() })
+        is_usable.then(|| Case {
+            seed,
+            dir: dir.into(),
+        })
     }
 
-    /// Links the program with `linker`, runs it, and compares its output.
+    /// Links the program with the `sinter-ld` at `linker`, runs it, and compares its output.
     pub fn check(&self, linker: &Path, arguments: &[OsString]) -> Result<()> {
         let mut link = clang(&self.dir)?;
         let mut ld_path = OsString::from("--ld-path=");
         ld_path.push(linker);
         link.args(["-O2", "-flto", "-o", "linked"]).arg(ld_path);
         link.args((0..FILES).map(|index| format!("part{index}.o")));
+        // Programs this small would otherwise never be split.
+        if self.seed % 4 < 2 {
+            link.arg("-Wl,--sinter-partition-size=1");
+        }
+        link.arg("-Wl,--sinter-require-lto");
         link.args(arguments).try_run()?;
         let linked = self.dir.join("linked");
         let printed = limited(&linked, 10).try_run()?;

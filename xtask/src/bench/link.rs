@@ -287,10 +287,7 @@ fn code_size(executable: &Path) -> Result<f64> {
 /// The share of the link's work that more cores would not speed up.
 fn serial_share(stats: &Path) -> Result<f64> {
     let stats: serde_json::Value = serde_json::from_str(&files::read(stats)?)?;
-    let figure = |name| {
-        stats[name]
-            .as_f64()
-            .with_context(|| format!("--sinter-stats gave no {name}"))
-    };
-    Ok(figure("serial_seconds")? / figure("wall_seconds")?)
+    stats["serial_share"]
+        .as_f64()
+        .context("--sinter-stats gave no serial_share")
 }

@@ -63,7 +63,7 @@ fn prepare(options: &Options) -> Result<Vec<Case>> {
             let dir = files::once(folder.join(seed.to_string()), |dir| {
                 Case::generate(seed, dir)
             })?;
-            Ok(Case::open(&dir))
+            Ok(Case::open(seed, &dir))
         });
         cases.extend(batch.collect::<Result<Vec<_>>>()?.into_iter().flatten());
     }
