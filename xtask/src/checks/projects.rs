@@ -53,6 +53,7 @@ const PROJECTS: [Project; 5] = [
         about: "CMake, ThinLTO, two shared libraries",
         prepare: "",
         script: "cmake -B out -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+                -DCMAKE_POLICY_DEFAULT_CMP0069=NEW \
                 -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON -DENABLE_CJSON_UTILS=ON \
                 -DENABLE_CUSTOM_COMPILER_FLAGS=OFF
             ninja -C out
@@ -83,6 +84,7 @@ const PROJECTS: [Project; 5] = [
         about: "CMake, ThinLTO, archives, a JIT compiler",
         prepare: "",
         script: "cmake -B out -G Ninja -DCMAKE_BUILD_TYPE=Release -DPCRE2_SUPPORT_JIT=ON \
+                -DCMAKE_POLICY_DEFAULT_CMP0069=NEW \
                 -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
             ninja -C out
             ctest --test-dir out --output-on-failure --no-tests=error",
