@@ -14,6 +14,7 @@ use crate::standing::{self, Standing};
 use crate::table::PerSymbol;
 use crate::{Object, Partition, PlanOptions, Result, fold, job, names, readonly};
 use hashbrown::HashMap;
+use sinter_bitcode::schema::global::Linkage;
 use sinter_link::{Id, Program};
 
 /// What is known of the program before anything is decided about its code.
@@ -270,8 +271,17 @@ fn one_job_reason(analysis: &Analysis<'_>, options: &PlanOptions) -> Option<&'st
             || name.starts_with(b"llvm.type.checked.load")
             || name == b"llvm.icall.branch.funnel"
     };
+    // Promoted names differ between two relocatable outputs only if their own symbols do.
+    let is_strong = |&id: &Id| {
+        let symbol = program.symbol(id);
+        symbol.head.provides_symbol()
+            && symbol.head.linkage == Linkage::External
+            && symbol.comdat.is_none()
+    };
     if options.one_job {
         Some("an option asks for it")
+    } else if options.relocatable && !liveness.symbols.iter().any(is_strong) {
+        Some("a relocatable output that defines no strong symbol")
     } else if is_set(b"Virtual Function Elim") {
         Some("virtual function elimination")
     } else if is_set(b"Cross-DSO CFI")
