@@ -4,8 +4,10 @@ use super::{Block, Cursor, DEFINE_ABBREVIATION, END_BLOCK, Extent, UNABBREVIATED
 use crate::codes::misc::INFO_TARGET;
 use crate::{Error, Result};
 
-/// Literal operands cost no bits, so this bounds how much a record can expand.
 const MAX_OPERANDS: u64 = 64;
+/// By how many the literal operands may outnumber the others. They cost no bits, so this bounds
+/// how much a record can expand.
+const MAX_EXTRA_LITERALS: usize = 4;
 const BLOCK_IDS: usize = 32;
 
 /// How one operand is stored.
@@ -67,7 +69,12 @@ impl Abbreviations {
             | [scalars @ .., Encoding::Blob]
             | scalars => scalars,
         };
+        let literals = scalars
+            .iter()
+            .filter(|e| matches!(e, Encoding::Literal(_)))
+            .count();
         if scalars.is_empty()
+            || 2 * literals > scalars.len() + MAX_EXTRA_LITERALS
             || scalars
                 .iter()
                 .any(|e| matches!(e, Encoding::Array | Encoding::Blob))

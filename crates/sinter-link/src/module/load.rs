@@ -14,7 +14,9 @@ pub fn load<'a>(inputs: &'a [Input<'a>]) -> Result<Vec<Module<'a>>> {
             File::read(input.bytes).map_err(|cause| Error::in_file(&input.name, cause))
         }))?;
     let mut locations = Vec::with_capacity(files.len());
+    let mut module_counts = Vec::with_capacity(files.len());
     for (input, file) in files.into_iter().enumerate() {
+        module_counts.push(file.modules.len());
         locations.extend(file.modules.into_iter().map(|location| (input, location)));
     }
     check_versions(inputs, &locations)?;
@@ -25,7 +27,7 @@ pub fn load<'a>(inputs: &'a [Input<'a>]) -> Result<Vec<Module<'a>>> {
         work.map_init(InfoCache::default, |cache, (module, (input, location))| {
             (module.name, module.input) = (&inputs[input].name, input);
             module
-                .parse(location, cache)
+                .parse(location, module_counts[input], cache)
                 .map_err(|cause| module.error(cause))
         }),
     )?;

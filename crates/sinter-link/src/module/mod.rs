@@ -22,6 +22,12 @@ use std::sync::{Arc, OnceLock};
 /// No table of one module may have more entries.
 pub const TABLE_LIMIT: usize = 1 << 28;
 
+/// Many records can refer to one long name or list. These limits keep a small file from standing
+/// for a huge program: how many times its size a module's names may take, and how many appending
+/// globals it may have.
+const NAME_EXPANSION_LIMIT: usize = 64;
+const APPENDING_LIMIT: usize = 64;
+
 /// A global of an input: which module, and which of its globals.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
@@ -171,5 +177,5 @@ impl<'a> Module<'a> {
     }
 }
 
-/// The longest chain of aliases, and of expressions in an aliasee.
+/// The longest chain of aliases, counting the expressions in their aliasees.
 pub const NESTING_LIMIT: usize = 1000;

@@ -1,13 +1,14 @@
 //! Reads the module block.
 
 use super::{
-    Constants, FunctionBlock, Module, NESTING_LIMIT, Pipeline, TABLE_LIMIT, TypeTable, metadata,
+    APPENDING_LIMIT, Constants, FunctionBlock, Module, NAME_EXPANSION_LIMIT, NESTING_LIMIT,
+    Pipeline, TABLE_LIMIT, TypeTable, metadata,
 };
 use crate::names;
 use sinter_bitcode::codes::{block, module};
 use sinter_bitcode::file::ModuleLocation;
 use sinter_bitcode::schema::body::Types;
-use sinter_bitcode::schema::global::{ComdatKind, Global, Kind, Text};
+use sinter_bitcode::schema::global::{ComdatKind, Global, Kind, Linkage, Text};
 use sinter_bitcode::stream::{Block, BlockInfo, Entry, Extent};
 use sinter_bitcode::{Error, Result};
 use std::sync::{Arc, OnceLock};
@@ -40,6 +41,7 @@ impl<'a> Module<'a> {
     pub(super) fn parse(
         &mut self,
         location: ModuleLocation<'a>,
+        modules_in_file: usize,
         cache: &mut InfoCache<'a>,
     ) -> Result<()> {
         (self.bytes, self.strtab, self.producer) =
@@ -72,6 +74,8 @@ impl<'a> Module<'a> {
         }
         self.attach_bodies(function_blocks)?;
         self.check()?;
+        let own_size = location.extent.bytes(self.bytes).len();
+        self.check_expansion(own_size + self.strtab.len() / modules_in_file)?;
         self.definitions = self
             .globals
             .iter()
@@ -218,15 +222,38 @@ impl<'a> Module<'a> {
         Ok(())
     }
 
+    /// `size` counts the module's share of the string table.
+    fn check_expansion(&self, size: usize) -> Result<()> {
+        let mut letters: usize = self
+            .comdats
+            .iter()
+            .map(|comdat| comdat.0.length as usize)
+            .sum();
+        let mut appending = 0;
+        for global in &self.globals {
+            letters += global.name.length as usize + global.partition.length as usize;
+            appending += usize::from(global.head.linkage == Linkage::Appending);
+        }
+        if letters / NAME_EXPANSION_LIMIT > size {
+            Err(Error::new(format_args!(
+                "the names of the globals take more than the limit of {NAME_EXPANSION_LIMIT} times the module's size"
+            )))
+        } else if appending > APPENDING_LIMIT {
+            Err(Error::new(format_args!(
+                "the module has more than the limit of {APPENDING_LIMIT} appending globals"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
     fn has_alias_cycle(&self) -> bool {
-        let target = |&index: &u32| {
-            let global = &self.globals[index as usize];
-            (global.head.kind == Kind::Alias)
-                .then(|| self.base_global(global.operands[0] - 1))
-                .flatten()
+        let next = |&value: &u32| match self.globals.get(value as usize) {
+            Some(global) => (global.head.kind == Kind::Alias).then(|| global.operands[0] - 1),
+            None => self.parts_of(value).first().copied(),
         };
         (0..self.globals.len() as u32).any(|index| {
-            std::iter::successors(Some(index), target)
+            std::iter::successors(Some(index), next)
                 .nth(NESTING_LIMIT)
                 .is_some()
         })

@@ -21,6 +21,9 @@ pub const ADVISORY: [&[u8]; 6] = [
     b"wchar_size",
 ];
 
+/// Many flags can share one long list, so the size of the inputs does not bound the joined lists.
+const APPENDED_LIMIT: usize = 1 << 24;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Behaviour {
     Error,
@@ -70,6 +73,7 @@ impl Program<'_> {
         let mut requirements = HashSet::new();
         let mut warnings = Vec::new();
         let mut modules_with_flags = 0;
+        let mut appended = 0;
         for module in self.loaded_modules() {
             let Some((_, nodes)) = self
                 .named_metadata_of(module)
@@ -86,6 +90,8 @@ impl Program<'_> {
                     flags.extend(requirements.insert(flag.value).then_some(flag));
                 } else if let Some(&position) = positions.get(&flag.key) {
                     let key = flag.key;
+                    let length = |flag: &Flag| flag.appended.as_ref().map_or(0, Vec::len);
+                    let before = length(&flags[position]);
                     match self.merge_flag(&mut flags[position], flag, &mut warnings) {
                         Err(_)
                             if self
@@ -95,6 +101,13 @@ impl Program<'_> {
                             _ = dropped.insert(key)
                         }
                         result => result?,
+                    }
+                    appended += length(&flags[position]).saturating_sub(before);
+                    if appended > APPENDED_LIMIT {
+                        let cause = format_args!(
+                            "module flags append more than the limit of {APPENDED_LIMIT} elements"
+                        );
+                        return Err(self.error_in(module, cause));
                     }
                 } else {
                     positions.insert(flag.key, flags.len());
@@ -280,10 +293,11 @@ impl Program<'_> {
     /// A short rendering of a flag's value.
     fn show(&self, node: Id, depth: usize) -> String {
         const SHOWN: usize = 8;
+        const LETTERS_SHOWN: usize = 200;
         if let Some(number) = self.metadata_integer(node) {
             number.to_string()
         } else if let Some(text) = self.string(node) {
-            quoted(text)
+            quoted(&text[..text.len().min(LETTERS_SHOWN)])
         } else if let Some(tuple) = self.store.tuple(node).filter(|_| depth < 2) {
             let mut items: Vec<String> = tuple
                 .references()

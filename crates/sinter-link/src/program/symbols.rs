@@ -13,7 +13,7 @@ use sinter_bitcode::schema::Space;
 use sinter_bitcode::schema::global::{Head, Kind, Linkage};
 use std::borrow::Cow;
 
-/// The most elements that an appending global may leave implicit, as zero or undefined.
+/// The most elements that all appending globals together may leave implicit, as zero or undefined.
 const IMPLICIT_ELEMENT_LIMIT: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
@@ -89,8 +89,9 @@ impl<'a> Program<'a> {
                 self.retarget_alias(index, symbol_id(copy));
             }
         }
+        let mut implicit_left = IMPLICIT_ELEMENT_LIMIT;
         for (symbol, parts) in &resolution.parts {
-            self.join_parts(symbol_id(*symbol), parts)?;
+            self.join_parts(symbol_id(*symbol), parts, &mut implicit_left)?;
         }
         for &(first, second) in &resolution.must_match {
             if self.initializer(first) != self.initializer(second) {
@@ -194,7 +195,7 @@ impl<'a> Program<'a> {
     }
 
     /// Gives an appending symbol the elements of all its pieces.
-    fn join_parts(&mut self, symbol: Id, parts: &[Part]) -> Result<()> {
+    fn join_parts(&mut self, symbol: Id, parts: &[Part], implicit_left: &mut u64) -> Result<()> {
         let mut element_type = None;
         let mut elements = Vec::new();
         for Part { origin, dropped } in parts {
@@ -222,10 +223,10 @@ impl<'a> Program<'a> {
                 ));
             }
             let all =
-                split_array(&mut self.store, initializer, element, length).ok_or_else(|| {
+                split_array(&mut self.store, initializer, element, length, implicit_left).ok_or_else(|| {
                     self.error_in(
                         origin.module,
-                        "an appending global's initializer is too long, or not a list",
+                        format_args!("an appending global is not a list, or is past the limit of {IMPLICIT_ELEMENT_LIMIT} implicit elements"),
                     )
                 })?;
             elements.extend(
@@ -245,7 +246,13 @@ impl<'a> Program<'a> {
 }
 
 /// The elements of an array constant, each as a constant of its own.
-fn split_array(store: &mut Store<'_>, array: Id, element_type: Id, length: u64) -> Option<Vec<Id>> {
+fn split_array(
+    store: &mut Store<'_>,
+    array: Id,
+    element_type: Id,
+    length: u64,
+    implicit_left: &mut u64,
+) -> Option<Vec<Id>> {
     let record = store.get(array)?;
     let (code, rest) = (record.code, record.operands().skip(1).collect::<Vec<_>>());
     let is_integer = store
@@ -253,7 +260,8 @@ fn split_array(store: &mut Store<'_>, array: Id, element_type: Id, length: u64) 
         .is_some();
     match code {
         constant::AGGREGATE => rest.into_iter().map(Operand::id).collect(),
-        constant::NULL | constant::UNDEF | constant::POISON if length <= IMPLICIT_ELEMENT_LIMIT => {
+        constant::NULL | constant::UNDEF | constant::POISON => {
+            *implicit_left = implicit_left.checked_sub(length)?;
             Some(vec![
                 store.add(
                     Space::Value,

@@ -4,6 +4,7 @@ use super::{NONE, Resolver, State};
 use crate::error::quoted;
 use crate::module::Origin;
 use crate::{Error, Result};
+use hashbrown::HashSet;
 use sinter_bitcode::schema::global::{ComdatKind, Kind, Linkage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -164,7 +165,7 @@ impl Resolver<'_, '_> {
         if private.is_empty() {
             return;
         }
-        let aliased: Vec<Origin> = (self.members(comdat).map(|member| self.entry(member)))
+        let aliased: HashSet<Origin> = (self.members(comdat).map(|member| self.entry(member)))
             .filter(|entry| entry.head.kind == Kind::Alias)
             .filter_map(|entry| {
                 Some(Origin {

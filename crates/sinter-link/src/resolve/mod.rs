@@ -23,7 +23,7 @@ use crate::module::{Module, Origin};
 use crate::names::Names;
 use crate::{Options, Result};
 use comdats::Group;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use sinter_bitcode::schema::global::{ComdatKind, Head, Kind};
 
 /// An index that stands for no entry and no comdat.
@@ -104,6 +104,8 @@ struct Resolver<'r, 'a> {
     /// Which input is being linked, and for each constant, the last input that looked inside it.
     step: u32,
     constants_seen: Vec<u32>,
+    /// The attached nodes that have been looked inside: the step, the module and the node.
+    tuples_seen: HashSet<(u32, u32, u32)>,
     /// Placed definitions whose references have not been followed yet.
     unvisited: Vec<(u32, Origin)>,
     /// The definitions that the current input has contributed.
@@ -170,6 +172,7 @@ impl<'r, 'a> Resolver<'r, 'a> {
             mode: Mode::default(),
             step: 0,
             constants_seen: Vec::new(),
+            tuples_seen: HashSet::new(),
             unvisited: Vec::new(),
             contributed: Vec::new(),
             parts: HashMap::new(),

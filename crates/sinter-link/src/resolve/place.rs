@@ -129,12 +129,15 @@ impl Resolver<'_, '_> {
                     self.require_value(origin.module, value)?;
                 }
             } else if self.options.only_needed {
-                for value in module
-                    .attachments_of(origin.index)
-                    .iter()
-                    .flat_map(|attachment| module.values_in_tuple(attachment.node))
-                {
-                    self.require_value(origin.module, value)?;
+                for attachment in module.attachments_of(origin.index) {
+                    if self
+                        .tuples_seen
+                        .insert((self.step, origin.module, attachment.node))
+                    {
+                        for value in module.values_in_tuple(attachment.node) {
+                            self.require_value(origin.module, value)?;
+                        }
+                    }
                 }
             }
         }

@@ -141,7 +141,7 @@ fn link_crafted(items: impl IntoIterator<Item = Item>) -> Result<(), String> {
     let modules = vec![crate::tree::Module {
         producer: "LLVM22.1.0".to_owned(),
         items: all,
-        strtab: b"g".to_vec(),
+        strtab: vec![b'g'; DEPTH as usize],
     }];
     folder.write("crafted.bc", Tree { modules }.write());
     let script = format!("{LIMITS}; exec $0 link crafted.bc -o /dev/null");
@@ -197,9 +197,7 @@ fn deep_types() {
             variable(DEPTH + 1, 1),
             block_of(block::CONSTANTS, zero),
         ];
-        if let Err(message) = link_crafted(items.concat()) {
-            assert_has(&message, &["deep"]);
-        }
+        link_crafted(items.concat()).unwrap();
     }
 }
 
@@ -220,10 +218,11 @@ fn deep_and_cyclic_constants() {
             .concat(),
         )
     };
-    if let Err(message) = sums((constant::INTEGER, vec![2])) {
-        assert_has(&message, &["deep"]);
-    }
-    sums((constant::BINARY, vec![0, 1, 1])).unwrap_err();
+    sums((constant::INTEGER, vec![2])).unwrap();
+    assert_has(
+        &sums((constant::BINARY, vec![0, 1, 1])).unwrap_err(),
+        &["contains itself"],
+    );
 }
 
 #[test]
@@ -238,6 +237,73 @@ fn long_chains_and_cycles_of_metadata_link() {
             ];
             link_crafted(block_of(block::METADATA, chain.chain(root))).unwrap();
         }
+    }
+}
+
+/// Variables whose initializer is the one constant, a zero. `name` gives the length of each name.
+fn link_variables(count: u64, ty: Record, linkage: u64, name: impl Fn(u64) -> u64) -> String {
+    let variable = |n| {
+        Item::record(
+            block::MODULE,
+            module::VARIABLE,
+            &[0, name(n), 2, 2, count + 1, linkage, 0, 0],
+        )
+    };
+    let zero = [(constant::SET_TYPE, vec![2]), (constant::NULL, vec![])];
+    let items = [
+        types([ty]),
+        (0..count).map(variable).collect(),
+        block_of(block::CONSTANTS, zero),
+    ];
+    link_crafted(items.concat()).unwrap_err()
+}
+
+#[test]
+fn a_small_file_cannot_stand_for_a_huge_program() {
+    const APPENDING: u64 = 2;
+    let array = |length| (ty::ARRAY, vec![length, 0]);
+    let long_names = link_variables(20_000, array(1), 0, |n| DEPTH - n);
+    assert_has(&long_names, &["names", "limit of 64"]);
+    let many_lists = link_variables(100, array(1), APPENDING, |n| n + 1);
+    assert_has(&many_lists, &["limit of 64 appending"]);
+    for (count, length) in [(1, 1 << 40), (60, 1 << 20)] {
+        let long_lists = link_variables(count, array(length), APPENDING, |n| n + 1);
+        assert_has(&long_lists, &["limit of 1048576 implicit"]);
+    }
+
+    let folder = Folder::new();
+    let flags = (1..1000).map(|n| format!("!{n} = !{{i32 5, !\"flag{n}\", !0}}\n"));
+    let numbers: Vec<_> = (1..1000).map(|n| format!("!{n}")).collect();
+    let text = format!(
+        "!llvm.module.flags = !{{{}}}\n!0 = !{{{}null}}\n{}",
+        numbers.join(", "),
+        "null, ".repeat(100_000),
+        flags.collect::<String>()
+    );
+    folder.assemble("flags", &text);
+    let script = format!("{LIMITS}; exec $0 link flags.bc flags.bc");
+    assert_has(
+        &folder.shell(&script).fails(),
+        &["flags.bc", "append more than the limit"],
+    );
+}
+
+#[test]
+fn long_chains_and_cycles_of_aliases_are_refused() {
+    for (count, end) in [(DEPTH, 0), (2, 1)] {
+        let alias = |n: u64| {
+            let target = if n == 1 { end * count } else { n - 1 };
+            Item::record(
+                block::MODULE,
+                module::ALIAS,
+                &[0, 0, 0, 0, target, 3, 0, 0, 0, 0, 1, 0, 0],
+            )
+        };
+        let items = [types([]), variable(0, 0), (1..=count).map(alias).collect()];
+        assert_has(
+            &link_crafted(items.concat()).unwrap_err(),
+            &["aliases", "limit of 1000"],
+        );
     }
 }
 
