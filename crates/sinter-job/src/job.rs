@@ -24,6 +24,8 @@ pub struct PlanSlice {
     pub whole_program: bool,
     /// Function name, argument index and the bits that every caller passes there.
     pub constant_arguments: Vec<(Vec<u8>, u32, u64)>,
+    /// Local symbols that must stay although no IR uses them, because assembly names them.
+    pub retained: Vec<Vec<u8>>,
 }
 
 /// The result of a Job. A part that the options didn't ask for is empty.

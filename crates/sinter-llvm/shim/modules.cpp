@@ -1,4 +1,4 @@
-// Whole bitcode files and symbol tables, of which LLVM's C API knows nothing.
+// Whole bitcode files, symbol tables and lists of used symbols, of which LLVM's C API knows nothing.
 
 #include "shim.h"
 
@@ -8,8 +8,19 @@
 #include "llvm/IR/RuntimeLibcalls.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Object/IRSymtab.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
+
+extern "C" void sinter_retain(LLVMModuleRef Ref, const Text *Names, size_t Count) {
+  Module &M = *unwrap(Ref);
+  SmallVector<GlobalValue *> Values;
+  for (const Text &Name : ArrayRef(Names, Count))
+    if (GlobalValue *Value = M.getNamedValue(Name.ref()))
+      Values.push_back(Value);
+  if (!Values.empty())
+    appendToCompilerUsed(M, Values);
+}
 
 // With a null `Upgraded`, verifies the modules instead of writing them.
 extern "C" void sinter_reread(LLVMContextRef Context, Text File, Text Name, Bytes *Upgraded,

@@ -91,6 +91,10 @@ fn apply_plan(module: &mut Module, plan: &PlanSlice, options: &Options) -> Resul
     for (function, index, bits) in &plan.constant_arguments {
         module.set_argument(function, *index, *bits)?;
     }
+    module.retain(&plan.retained);
+    if options.opt_level > 0 && !plan.whole_program {
+        module.remove_stores_to_constants();
+    }
     if plan.whole_program {
         module.settle_visibility(options.whole_program_visibility);
     } else if !module.drop_type_hints() || module.uses_function("llvm.type.checked.load") {

@@ -12,6 +12,7 @@ pub enum Decision {
     Fold,
     MakeReadOnly,
     FixArgument,
+    DropUncalled,
     InferEffects,
     OfferForInlining,
 }
@@ -19,7 +20,7 @@ pub enum Decision {
 #[derive(Debug)]
 pub struct Fuel {
     limit: Option<u64>,
-    taken: [u64; 7],
+    taken: [u64; 8],
     last: Option<(Decision, Id)>,
 }
 
@@ -27,19 +28,23 @@ impl Fuel {
     pub fn new(limit: Option<u64>) -> Self {
         Self {
             limit,
-            taken: [0; 7],
+            taken: [0; 8],
             last: None,
         }
     }
 
     /// Whether the decision may be taken.
     pub fn allows(&mut self, decision: Decision, symbol: Id) -> bool {
-        let allowed = self.limit.is_none_or(|limit| self.total() < limit);
+        let allowed = !self.is_spent();
         if allowed {
             self.taken[decision as usize] += 1;
             self.last = Some((decision, symbol));
         }
         allowed
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.limit.is_some_and(|limit| self.total() >= limit)
     }
 
     pub fn taken(&self, decision: Decision) -> u64 {
@@ -56,8 +61,9 @@ impl Fuel {
             Decision::Internalize => "make internal, or remove if unused,",
             Decision::BypassAlias => "bypass the alias",
             Decision::Fold => "fold into an identical function",
-            Decision::MakeReadOnly => "make read-only the never-written",
+            Decision::MakeReadOnly => "make read-only the never-changed",
             Decision::FixArgument => "fix an argument that is the same at all calls of",
+            Decision::DropUncalled => "remove, since no call of it can run,",
             Decision::InferEffects => "infer the effects of",
             Decision::OfferForInlining => "copy into other partitions",
         };

@@ -3,7 +3,7 @@
 //! A call that the compiler could have inlined, and didn't, is not offered again: the same inliner
 //! would only refuse once more, and the copy would cost time and tie two Jobs in the cache.
 
-use crate::facts::Edge;
+use crate::facts::{CALL_COST, Edge};
 use crate::fuel::{Decision, Fuel};
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
@@ -18,6 +18,8 @@ const HINTED_COST_LIMIT: u32 = 130;
 const HOT_COST_LIMIT: u32 = 600;
 /// Up to here a function is inlined nearly everywhere.
 const CLONE_COST_LIMIT: u32 = 35;
+/// How many levels of calls count towards that.
+const CLONE_DEPTH: u32 = 3;
 /// The most operands in the initializer of a constant that travels.
 const CONSTANT_SIZE_LIMIT: u32 = 256;
 
@@ -97,6 +99,7 @@ pub fn choose(
             Kind::Variable if symbol.head.constant => Travel::ToNewUsers,
             Kind::Function
                 if own.traits.forbids_optimization()
+                    || reads_variable_arguments(analysis, id)
                     || own
                         .traits
                         .has_any(&[NO_INLINE, NO_DUPLICATE, RETURNS_TWICE]) =>
@@ -117,7 +120,7 @@ pub fn choose(
                 if own.inline_cost > limit {
                     continue;
                 } else if can_clone
-                    && own.inline_cost <= CLONE_COST_LIMIT
+                    && grown_cost(analysis, id, CLONE_DEPTH) <= CLONE_COST_LIMIT
                     && users[id] > 1
                     && !was_refused[id]
                     && !own.traits.has(COLD)
@@ -136,6 +139,33 @@ pub fn choose(
         }
     }
     travels
+}
+
+/// LLVM never inlines such a function.
+fn reads_variable_arguments(analysis: &Analysis<'_>, id: Id) -> bool {
+    let mut targets = analysis.facts[id].edges.iter().map(|edge| edge.target);
+    targets.any(|target| analysis.program.symbol(target).name().starts_with(b"llvm.va_start"))
+}
+
+/// The function's cost once LLVM has inlined its own callees into it, which it does first. A clone
+/// that grows too large to inline would stay in every partition.
+fn grown_cost(analysis: &Analysis<'_>, id: Id, depth: u32) -> u32 {
+    let facts = &analysis.facts[id];
+    if depth == 0 || facts.inline_cost > CLONE_COST_LIMIT {
+        return facts.inline_cost;
+    }
+    let inlined = facts.edges.iter().filter(|edge| {
+        let callee = &analysis.facts[edge.target];
+        edge.calls > 0
+            && !edge.was_visible
+            && analysis.program.body(edge.target).is_some()
+            && callee.inline_cost <= COST_LIMIT
+            && !callee.traits.has(NO_INLINE)
+    });
+    let added = inlined.map(|edge| {
+        edge.calls * grown_cost(analysis, edge.target, depth - 1).saturating_sub(CALL_COST)
+    });
+    facts.inline_cost + added.sum::<u32>()
 }
 
 /// Whether the function's compiler is known to have run an inliner. Bitcode with no summary may

@@ -44,7 +44,13 @@ impl Plan<'_> {
                 .promoted
                 .get(&id)
                 .map_or(program.symbol(id).name(), Vec::as_slice);
-            let arguments = self.improvements.arguments.get(&id).into_iter().flatten();
+            let arguments = self
+                .improvements
+                .constants
+                .arguments
+                .get(&id)
+                .into_iter()
+                .flatten();
             constant_arguments
                 .extend(arguments.map(|&(position, bits)| (name.to_vec(), position, bits)));
         }
@@ -52,6 +58,10 @@ impl Plan<'_> {
             inputs_optimized: partition.own.iter().all(is_optimized),
             whole_program: self.one_job_reason.is_some(),
             constant_arguments,
+            retained: (partition.own.iter())
+                .filter(|id| self.analysis.assembly.local_symbols.contains(*id))
+                .map(|&id| program.symbol(id).name().to_vec())
+                .collect(),
         };
         Ok((bitcode, slice))
     }
@@ -99,14 +109,14 @@ impl View<'_> {
             ..
         } = self.plan;
         let Improvements {
-            never_written,
+            constants,
             effects,
             travels,
             ..
         } = improvements;
         let (standing, head) = (standings[id], &mut symbol.head);
         head.dso_local |= standing.is_final;
-        head.constant |= never_written[id];
+        head.constant |= constants.unchanged[id];
         if !head.provides_symbol() {
             return;
         } else if standing.is_external {
@@ -215,6 +225,10 @@ impl Selection for View<'_> {
             self.revise_list(id, &mut symbol, store);
             return Some(symbol);
         }
+        if self.plan.improvements.constants.never_called[id] {
+            make_absent(&mut symbol, store);
+            return Some(symbol);
+        }
         self.apply_decisions(id, &mut symbol, store);
         if symbol.head.defined && self.plan.layout.homes[id] != Some(self.partition.number) {
             self.make_foreign(id, &mut symbol, store);
@@ -297,6 +311,16 @@ impl Selection for View<'_> {
     fn source_name(&self) -> &[u8] {
         b"ld-temp.o"
     }
+}
+
+/// LLVM removes most calls that can't run, and the linker resolves the rest to nothing.
+fn make_absent(symbol: &mut Symbol<'_>, store: &mut Store<'_>) {
+    symbol.declare(store);
+    symbol.rename([symbol.name(), b".never_called"].concat());
+    symbol.attachments = Box::default();
+    let head = &mut symbol.head;
+    (head.linkage, head.visibility) = (Linkage::ExternalWeak, Visibility::Hidden);
+    (head.dso_local, head.dll_storage, symbol.comdat) = (false, 0, None);
 }
 
 fn quote(name: &[u8]) -> Vec<u8> {

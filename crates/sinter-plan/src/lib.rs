@@ -3,9 +3,9 @@
 //! [`Plan::new`] lists the phases. Each reads what the earlier ones made, and only decides:
 //! the decisions take effect when a partition is written, in [`job`].
 
-mod arguments;
 mod assembly;
 mod attributes;
+mod constants;
 mod debug;
 mod effects;
 mod facts;

@@ -42,7 +42,7 @@ impl Liveness {
                 continue;
             }
             for edge in &facts[id].edges {
-                escapes[edge.target] |= edge.escapes;
+                escapes[edge.target] |= edge.escapes || edge.is_stored;
                 pending.extend((!is_live[edge.target]).then_some(edge.target));
             }
             // A group is kept whole: its members may need one another in ways that nothing shows.

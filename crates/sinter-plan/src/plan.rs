@@ -1,7 +1,7 @@
 //! The phases of planning, and their result.
 
-use crate::arguments::{self, ConstantArguments};
 use crate::assembly::Assembly;
+use crate::constants::{self, Constants};
 use crate::debug::{DebugInfo, Survey};
 use crate::effects::{self, Effects};
 use crate::facts::{self, Facts};
@@ -12,7 +12,7 @@ use crate::objects::Resolutions;
 use crate::partition::{self, Layout};
 use crate::standing::{self, Standing};
 use crate::table::PerSymbol;
-use crate::{Object, Partition, PlanOptions, Result, fold, job, names, readonly};
+use crate::{Object, Partition, PlanOptions, Result, fold, job, names};
 use hashbrown::HashMap;
 use sinter_bitcode::schema::global::Linkage;
 use sinter_link::{Id, Program};
@@ -31,8 +31,7 @@ pub(crate) struct Analysis<'p> {
 #[derive(Debug)]
 pub(crate) struct Improvements {
     pub stand_ins: PerSymbol<Id>,
-    pub never_written: PerSymbol<bool>,
-    pub arguments: ConstantArguments,
+    pub constants: Constants,
     pub effects: PerSymbol<Option<Effects>>,
     pub travels: PerSymbol<Travel>,
 }
@@ -69,6 +68,7 @@ pub struct Stats {
     pub folded_functions: u64,
     pub never_written_variables: u64,
     pub constant_arguments: u64,
+    pub never_called_functions: u64,
     pub functions_with_inferred_effects: u64,
     /// Definitions that are used from outside their partition.
     pub shared_definitions: usize,
@@ -101,9 +101,10 @@ impl<'p> Plan<'p> {
         let optimizes = options.opt_level > 0 && one_job_reason.is_none();
         let improving = if optimizes { &mut fuel } else { &mut no_fuel };
         let stand_ins = replace_symbols(&mut analysis, improving)?;
+        let constants = propagate_constants(&mut analysis, &stand_ins, improving)?;
         let (survey, improvements) = rayon::join(
             || Survey::new(&analysis),
-            || improve(&analysis, stand_ins, improving),
+            || improve(&analysis, stand_ins, constants, improving),
         );
 
         let beside = |variable| survey.function_around(program, variable);
@@ -206,6 +207,7 @@ impl<'p> Plan<'p> {
             folded_functions: self.fuel.taken(Decision::Fold),
             never_written_variables: self.fuel.taken(Decision::MakeReadOnly),
             constant_arguments: self.fuel.taken(Decision::FixArgument),
+            never_called_functions: self.fuel.taken(Decision::DropUncalled),
             functions_with_inferred_effects: self.fuel.taken(Decision::InferEffects),
             shared_definitions: program
                 .symbol_ids()
@@ -238,15 +240,30 @@ fn replace_symbols(analysis: &mut Analysis<'_>, fuel: &mut Fuel) -> Result<PerSy
     Ok(stand_ins)
 }
 
-fn improve(analysis: &Analysis<'_>, stand_ins: PerSymbol<Id>, fuel: &mut Fuel) -> Improvements {
-    let never_written = readonly::find(analysis, fuel);
-    let arguments = arguments::find(analysis, fuel);
+fn propagate_constants(
+    analysis: &mut Analysis<'_>,
+    stand_ins: &PerSymbol<Id>,
+    fuel: &mut Fuel,
+) -> Result<Constants> {
+    let constants = constants::find(analysis, stand_ins, fuel)?;
+    if fuel.taken(Decision::DropUncalled) > 0 {
+        analysis.facts.unlink(&constants.never_called);
+        analysis.liveness = Liveness::find(analysis.program, &analysis.facts, &analysis.standings);
+    }
+    Ok(constants)
+}
+
+fn improve(
+    analysis: &Analysis<'_>,
+    stand_ins: PerSymbol<Id>,
+    constants: Constants,
+    fuel: &mut Fuel,
+) -> Improvements {
     let effects = effects::infer(analysis, fuel);
-    let travels = inlining::choose(analysis, &never_written, fuel);
+    let travels = inlining::choose(analysis, &constants.unchanged, fuel);
     Improvements {
         stand_ins,
-        never_written,
-        arguments,
+        constants,
         effects,
         travels,
     }

@@ -1,29 +1,35 @@
-//! Finds the variables that nothing ever writes.
+//! Finds the variables that could be constants, if no store turns out to change them.
 
-use crate::fuel::{Decision, Fuel};
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
-use sinter_bitcode::schema::global::Kind;
+use sinter_bitcode::schema::global::{Kind, Linkage};
 
-/// A variable whose every use is a plain load keeps its initial value, and can be a constant.
+/// Every use of such a variable is a plain load, or a plain store to its very address.
 /// One in a named section may be reached through the section's bounds.
-pub fn find(analysis: &Analysis<'_>, fuel: &mut Fuel) -> PerSymbol<bool> {
+pub fn candidates(analysis: &Analysis<'_>) -> PerSymbol<bool> {
     let Analysis {
-        program, liveness, ..
+        program,
+        facts,
+        standings,
+        liveness,
+        ..
     } = analysis;
-    let mut never_written = PerSymbol::filled(program, false);
+    let mut candidates = PerSymbol::filled(program, false);
     for &id in &liveness.symbols {
         let symbol = program.symbol(id);
-        never_written[id] = symbol.head.kind == Kind::Variable
+        candidates[id] = symbol.head.kind == Kind::Variable
             && symbol.head.provides_symbol()
+            && symbol.head.linkage != Linkage::Appending
             && !symbol.head.constant
             && !symbol.head.externally_initialized
             && symbol.head.sanitizer == 0
             && symbol.section.is_none()
             && symbol.attributes.is_none()
-            && !liveness.escapes[id]
-            && liveness.fellows(program, id).is_none()
-            && fuel.allows(Decision::MakeReadOnly, id);
+            && !standings[id].is_root
+            && liveness.fellows(program, id).is_none();
     }
-    never_written
+    for edge in liveness.symbols.iter().flat_map(|&id| &facts[id].edges) {
+        candidates[edge.target] &= !edge.escapes;
+    }
+    candidates
 }

@@ -56,6 +56,32 @@ impl Module<'_> {
         Ok(())
     }
 
+    /// Keeps every pass from removing or renaming these symbols.
+    pub fn retain(&mut self, names: &[Vec<u8>]) {
+        let names: Vec<shim::Text> = names.iter().map(shim::Text::new).collect();
+        // SAFETY: the module is live, and the names outlive the call.
+        unsafe { shim::sinter_retain(self.raw, names.as_ptr(), names.len()) }
+    }
+
+    /// The planner makes a variable constant if the only stores that can run leave it as it is.
+    pub fn remove_stores_to_constants(&mut self) {
+        // SAFETY: a store has no uses, and is erased once, as the user of its one address.
+        unsafe {
+            let variables = chain(LLVMGetFirstGlobal(self.raw), LLVMGetNextGlobal);
+            for constant in variables.filter(|&variable| LLVMIsGlobalConstant(variable) != 0) {
+                let mut stores = users(constant);
+                stores.retain(|&user| {
+                    !LLVMIsAStoreInst(user).is_null()
+                        && LLVMGetOperand(user, 0) != constant
+                        && LLVMGetVolatile(user) == 0
+                });
+                stores
+                    .into_iter()
+                    .for_each(|store| LLVMInstructionEraseFromParent(store));
+            }
+        }
+    }
+
     /// Adds a string to the object's `.comment` section.
     pub fn add_ident(&mut self, text: &str) {
         let context = self.context.raw;
@@ -104,7 +130,7 @@ impl Module<'_> {
 }
 
 /// # Safety
-/// `value` is a live instruction or function.
+/// `value` is a live instruction or global.
 unsafe fn users(value: LLVMValueRef) -> Vec<LLVMValueRef> {
     // SAFETY: the list is copied before anything changes it.
     unsafe {

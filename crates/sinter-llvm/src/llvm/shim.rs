@@ -96,6 +96,7 @@ unsafe extern "C" {
     pub fn sinter_load_plugin(path: Text, error: Bytes);
     pub safe fn sinter_print_timers();
 
+    pub fn sinter_retain(module: LLVMModuleRef, names: *const Text, count: usize);
     pub fn sinter_reread(
         context: LLVMContextRef,
         file: Text,

@@ -12,7 +12,7 @@ use sinter_bitcode::schema::{Space, signed};
 use sinter_link::{Body, Id};
 
 /// LLVM's inliner charges a call as this many more instructions.
-const CALL_COST: u32 = 5;
+pub const CALL_COST: u32 = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Value {
@@ -182,7 +182,11 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
             inst::STORE if is_plain => {
                 let address = self.first_value();
                 self.touch(address, Effect::Write);
-                self.escape_from(0);
+                match address {
+                    Value::Symbol(id) => self.gatherer.edge(id).is_stored = true,
+                    other => self.escape(other),
+                }
+                self.escape_from(1);
             }
             inst::GEP => {
                 result = self.offset();
@@ -250,22 +254,7 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
                 let effect = site
                     .effect(reaches_out)
                     .min(self.gatherer.traits(symbol.attributes).effect(reaches_out));
-                let integers = arguments.iter().map(|argument| {
-                    if let Value::Integer(number) = argument {
-                        Some(*number)
-                    } else {
-                        None
-                    }
-                });
                 let edge = self.gatherer.edge(id);
-                if edge.calls == 0 && symbol.head.defined {
-                    edge.arguments.extend(integers);
-                } else {
-                    edge.arguments
-                        .iter_mut()
-                        .zip(integers)
-                        .for_each(|(all, this)| *all = all.filter(|_| *all == this));
-                }
                 edge.calls = edge.calls.saturating_add(1);
                 edge.may_unwind |= !site.has(attribute::NO_UNWIND);
                 edge.effect = edge.effect.max(effect);

@@ -2,6 +2,8 @@
 
 mod body;
 
+pub use body::CALL_COST;
+
 use crate::Result;
 use crate::attributes::{Effect, Traits};
 use crate::table::PerSymbol;
@@ -19,7 +21,7 @@ pub struct Edge {
     pub calls: u32,
     /// The compiler had a definition of the target when it optimized the user.
     pub was_visible: bool,
-    /// It is used other than by calling it or loading from it.
+    /// It is used other than by calling it, loading from it or as `is_stored` says.
     pub escapes: bool,
     /// The two can't be in different objects, as with the address of a block.
     pub is_tied: bool,
@@ -27,8 +29,8 @@ pub struct Edge {
     pub may_unwind: bool,
     /// The most that the calls' attributes allow.
     pub effect: Effect,
-    /// For each argument, the integer that all the calls pass.
-    pub arguments: Vec<Option<i64>>,
+    /// A plain store goes to its very address.
+    pub is_stored: bool,
 }
 
 #[derive(Debug, Default)]
@@ -135,7 +137,7 @@ impl Gatherer<'_> {
                 is_tied: false,
                 may_unwind: false,
                 effect: Effect::None,
-                arguments: Vec::new(),
+                is_stored: false,
             });
             edges.len() - 1
         });
@@ -177,6 +179,13 @@ impl Gatherer<'_> {
 }
 
 impl PerSymbol<Facts> {
+    /// Forgets the uses of some symbols.
+    pub fn unlink(&mut self, is_gone: &PerSymbol<bool>) {
+        self.values_mut()
+            .par_iter_mut()
+            .for_each(|facts| facts.edges.retain(|edge| !is_gone[edge.target]));
+    }
+
     /// Points every edge at the symbol that now stands for its target.
     pub fn retarget(&mut self, stand_ins: &PerSymbol<Id>) {
         self.values_mut()
