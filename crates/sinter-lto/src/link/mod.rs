@@ -39,12 +39,12 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> Result<()> {
         .num_threads(arguments.threads.map_or(0, usize::from))
         .use_current_thread();
     threads.build_global().context("cannot start threads")?;
-    let helpers = Helpers::default();
-    Link {
+    // A helper ends by itself when its requests do, and waiting for that would take milliseconds.
+    let link = ManuallyDrop::new(Link {
         arguments: &arguments,
-        helpers,
-    }
-    .run()
+        helpers: Helpers::default(),
+    });
+    link.run()
 }
 
 struct Link<'a> {

@@ -14,6 +14,9 @@ use crate::files::archive::{self, Member};
 use crate::files::contents::Contents;
 use crate::files::embedded;
 
+/// One helper converts fewer bytes than this sooner than a second one could load LLVM.
+const SMALLEST_SHARED_WORK: usize = 128 << 10;
+
 /// A file that the command line names.
 pub struct File<'a> {
     path: &'a Path,
@@ -157,9 +160,18 @@ pub fn convert(
     convert: impl Fn(&Source) -> Result<Vec<u8>> + Sync,
 ) -> Result<()> {
     let chosen: Vec<_> = sources.iter_mut().filter(|source| chosen(source)).collect();
-    let failure = chosen.into_par_iter().find_map_first(|source| {
-        let converted = convert(source).map(|bytes| source.bytes = bytes.into());
-        converted.err()
-    });
+    let size: usize = chosen.iter().map(|source| source.bytes.len()).sum();
+    let batch = if size < SMALLEST_SHARED_WORK {
+        usize::MAX
+    } else {
+        1
+    };
+    let failure = chosen
+        .into_par_iter()
+        .with_min_len(batch)
+        .find_map_first(|source| {
+            let converted = convert(source).map(|bytes| source.bytes = bytes.into());
+            converted.err()
+        });
     failure.map_or(Ok(()), Err)
 }
