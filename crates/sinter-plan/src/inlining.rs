@@ -144,7 +144,13 @@ pub fn choose(
 /// LLVM never inlines such a function.
 fn reads_variable_arguments(analysis: &Analysis<'_>, id: Id) -> bool {
     let mut targets = analysis.facts[id].edges.iter().map(|edge| edge.target);
-    targets.any(|target| analysis.program.symbol(target).name().starts_with(b"llvm.va_start"))
+    targets.any(|target| {
+        analysis
+            .program
+            .symbol(target)
+            .name()
+            .starts_with(b"llvm.va_start")
+    })
 }
 
 /// The function's cost once LLVM has inlined its own callees into it, which it does first. A clone

@@ -10,6 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 pub struct Cluster {
     pub atoms: Vec<u32>,
     pub size: u64,
+    /// The size of all the code of its file, if that has debug info.
+    pub debug_file_size: u64,
     /// It starts a file, so a cut before it costs the least.
     pub starts_file: bool,
     /// It must have a partition to itself.
@@ -29,7 +31,11 @@ enum Callers {
 /// The clusters of code, in the input order of the functions at their tops.
 pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, target: u64) -> Vec<Cluster> {
     let Analysis {
-        program, assembly, ..
+        program,
+        assembly,
+        facts,
+        liveness,
+        ..
     } = analysis;
     let is_secluded = |atom: u32| {
         atoms.list[atom as usize]
@@ -68,6 +74,16 @@ pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, target: u64) -> Vec<Cluster>
         sizes[atom as usize] += gained;
     }
 
+    let module = |id| program.symbol(id).origin.module as usize;
+    let mut debug_file_sizes = vec![0; program.module_count() as usize];
+    for &id in liveness
+        .symbols
+        .iter()
+        .filter(|&&id| facts[id].subprogram.is_some())
+    {
+        debug_file_sizes[module(id)] += u64::from(facts[id].size);
+    }
+
     let tops = (0..).zip(&atoms.list).filter(|&(number, atom)| {
         !is_joined[number as usize] && (atom.has_code || atom.module.is_some())
     });
@@ -85,6 +101,9 @@ pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, target: u64) -> Vec<Cluster>
         Cluster {
             atoms: members,
             size: sizes[number as usize],
+            debug_file_size: debug_file_sizes[atom
+                .module
+                .map_or_else(|| module(atom.symbols[0]), |own| own as usize)],
             starts_file: atom.module.is_some(),
             is_secluded: is_secluded(number),
             rank: xxh3_64(name),

@@ -6,13 +6,13 @@
 
 use super::clusters::Cluster;
 
-/// Gives at least one piece.
-pub fn cut(clusters: &[Cluster], target: u64) -> Vec<&[Cluster]> {
+/// `target` says how large a piece around a cluster may be. There is at least one piece.
+pub fn cut(clusters: &[Cluster], target: impl Fn(&Cluster) -> u64) -> Vec<&[Cluster]> {
     let mut pieces = Vec::new();
     for run in clusters.chunk_by(|first, second| !first.is_secluded && !second.is_secluded) {
         let mut pending = vec![run];
         while let Some(run) = pending.pop() {
-            match best_cut(run, target) {
+            match best_cut(run, target(&run[run.len() / 2])) {
                 Some(at) => pending.extend([&run[at..], &run[..at]]),
                 None => pieces.push(run),
             }
@@ -54,7 +54,7 @@ mod tests {
     use std::collections::HashSet;
 
     fn contents(clusters: &[Cluster]) -> HashSet<Vec<u32>> {
-        cut(clusters, 4000)
+        cut(clusters, |_| 4000)
             .iter()
             .map(|piece| piece.iter().map(|cluster| cluster.atoms[0]).collect())
             .collect()
@@ -67,12 +67,13 @@ mod tests {
             .map(|atom| Cluster {
                 atoms: vec![atom],
                 size: random.u64(1..200),
+                debug_file_size: 0,
                 starts_file: atom % 30 == 0,
                 is_secluded: false,
                 rank: random.u64(..),
             })
             .collect();
-        let pieces = cut(&clusters, 4000);
+        let pieces = cut(&clusters, |_| 4000);
         assert_eq!(
             pieces.iter().map(|piece| piece.len()).sum::<usize>(),
             clusters.len()

@@ -18,6 +18,9 @@ use hashbrown::HashSet;
 use rayon::prelude::*;
 use sinter_link::Id;
 
+const SMALLEST_TARGET: u64 = 4096;
+const LARGEST_TARGET: u64 = 65536;
+
 /// How many levels of calls copies are brought for.
 const IMPORT_DEPTH: u32 = 5;
 
@@ -55,8 +58,13 @@ pub struct Layout {
 /// The instructions in a partition, at most. Larger partitions repeat less and smaller ones spread
 /// and cache better, so this grows with the square root of the program, in rare steps.
 fn target_size(total: u64) -> u64 {
-    const SMALLEST: u64 = 4096;
-    SMALLEST << ((total / (16 * SMALLEST)).max(1).ilog2() / 2).min(4)
+    (SMALLEST_TARGET << ((total / (16 * SMALLEST_TARGET)).max(1).ilog2() / 2)).min(LARGEST_TARGET)
+}
+
+/// Each piece of a C file describes the file's types again, and an edit changes the file's checksum
+/// in all of them. So a large file with debug info gets only enough pieces to keep cores busy.
+fn debug_target_size(cluster: &clusters::Cluster) -> u64 {
+    (cluster.debug_file_size / 7).min(LARGEST_TARGET)
 }
 
 /// `preferred` names the function that a variable should be beside, if any.
@@ -76,7 +84,11 @@ pub fn lay_out(
     let pieces = if in_one_piece {
         vec![clusters.as_slice()]
     } else {
-        cut::cut(&clusters, target)
+        cut::cut(&clusters, |cluster| {
+            options
+                .partition_size
+                .unwrap_or(target.max(debug_target_size(cluster)))
+        })
     };
 
     let mut partitions: Vec<Partition> = (0..pieces.len() as u32)
