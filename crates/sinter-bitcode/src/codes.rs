@@ -228,15 +228,24 @@ pub mod attribute {
     pub const INLINE_HINT: u32 = 4;
     pub const MIN_SIZE: u32 = 6;
     pub const NAKED: u32 = 7;
+    pub const NO_ALIAS: u32 = 9;
+    pub const NO_CAPTURE: u32 = 11;
     pub const NO_DUPLICATE: u32 = 12;
     pub const NO_INLINE: u32 = 14;
     pub const NO_RETURN: u32 = 17;
     pub const NO_UNWIND: u32 = 18;
     pub const OPTIMIZE_FOR_SIZE: u32 = 19;
+    pub const READ_NONE: u32 = 20;
+    pub const READ_ONLY: u32 = 21;
+    pub const RETURNED: u32 = 22;
     pub const RETURNS_TWICE: u32 = 23;
     pub const COLD: u32 = 36;
     pub const OPTIMIZE_NONE: u32 = 37;
+    pub const NON_NULL: u32 = 39;
+    pub const DEREFERENCEABLE: u32 = 41;
+    pub const DEREFERENCEABLE_OR_NULL: u32 = 42;
     pub const NO_RECURSE: u32 = 48;
+    pub const WRITE_ONLY: u32 = 52;
     pub const WILL_RETURN: u32 = 61;
     pub const NO_FREE: u32 = 62;
     pub const NO_SYNC: u32 = 63;
@@ -244,7 +253,11 @@ pub mod attribute {
     pub const NO_CALLBACK: u32 = 71;
     pub const PRESPLIT_COROUTINE: u32 = 83;
     pub const MEMORY: u32 = 86;
+    pub const NO_FLOAT_CLASS: u32 = 87;
     pub const WRITABLE: u32 = 89;
+    pub const RANGE: u32 = 92;
+    pub const INITIALIZES: u32 = 94;
+    pub const CAPTURES: u32 = 102;
 }
 
 /// Cast opcodes.

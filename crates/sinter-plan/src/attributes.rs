@@ -26,6 +26,34 @@ mod memory {
     pub const ANY: u64 = 0x3f;
 }
 
+/// The attributes that a compiler may have concluded from a function's body.
+const INFERRED: [u32; 21] = {
+    use attribute::*;
+    [
+        CAPTURES,
+        DEREFERENCEABLE,
+        DEREFERENCEABLE_OR_NULL,
+        INITIALIZES,
+        MEMORY,
+        MUST_PROGRESS,
+        NO_ALIAS,
+        NO_CAPTURE,
+        NO_FLOAT_CLASS,
+        NO_FREE,
+        NO_RECURSE,
+        NO_RETURN,
+        NO_SYNC,
+        NO_UNWIND,
+        NON_NULL,
+        RANGE,
+        READ_NONE,
+        READ_ONLY,
+        RETURNED,
+        WILL_RETURN,
+        WRITE_ONLY,
+    ]
+};
+
 /// What a list of attributes says of the function as a whole.
 #[derive(Debug, Clone, Copy)]
 pub struct Traits {
@@ -125,6 +153,34 @@ impl Traits {
             _ => Effect::Write,
         }
     }
+}
+
+/// Adds a list like `list` that also holds for another body with the same prototype.
+pub fn without_inferred(store: &mut Store<'_>, list: Option<Id>) -> Option<Id> {
+    let strip = |(_, group): (Id, Record<'_>)| {
+        let (numbers, operands): (Vec<u64>, Vec<Operand>) =
+            (numbers(group), group.operands().collect());
+        let mut kept = vec![operands[0]];
+        for range in attributes::split(&numbers[1..]).flatten() {
+            match numbers[1..][range.clone()] {
+                [
+                    form::FLAG | form::INTEGER | form::RANGE | form::RANGES,
+                    kind,
+                    ..,
+                ] if INFERRED.map(u64::from).contains(&kind) => {}
+                _ => kept.extend(&operands[1..][range]),
+            }
+        }
+        (kept.len() > 1).then_some(kept)
+    };
+    let stripped: Vec<Vec<Operand>> = groups(store, list).filter_map(strip).collect();
+    let members: Vec<Operand> = stripped
+        .iter()
+        .map(|group| {
+            Operand::Optional(store.add(Space::AttributeGroup, misc::ATTRIBUTE_GROUP, group))
+        })
+        .collect();
+    (!members.is_empty()).then(|| store.add(Space::AttributeList, misc::ATTRIBUTE_LIST, &members))
 }
 
 /// Adds a list like `list`, with more flags on the function and at most this effect.

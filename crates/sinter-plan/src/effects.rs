@@ -110,7 +110,12 @@ pub fn infer(analysis: &Analysis<'_>, fuel: &mut Fuel) -> PerSymbol<Option<Effec
     while let Some(callee) = pending.pop() {
         for &(caller, edge) in &callers[callee] {
             let through = effects[callee].at_most(Effects {
-                memory: edge.effect,
+                // The edge's limit comes in part from a body that the call may not get.
+                memory: if standings[callee].is_redefined {
+                    Effect::Write
+                } else {
+                    edge.effect
+                },
                 may_unwind: edge.may_unwind,
             });
             let new = effects[caller].and(through).at_most(stated(caller));

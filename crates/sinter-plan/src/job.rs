@@ -3,14 +3,17 @@
 //! A Job holds nothing that depends on code which it doesn't use, so that its bytes can be its key
 //! in the cache.
 
+use crate::assembly::assembly_name;
 use crate::debug::UNIT_LIST;
 use crate::inlining::Travel;
 use crate::partition::Layout;
 use crate::plan::{Analysis, Improvements};
-use crate::{Partition, Plan, Result, lists};
+use crate::{Partition, Plan, Result, attributes, lists};
+use sinter_bitcode::codes::metadata;
+use sinter_bitcode::schema::Space;
 use sinter_bitcode::schema::global::{Kind, Linkage, UnnamedAddress, Visibility};
 use sinter_job::PlanSlice;
-use sinter_link::store::Store;
+use sinter_link::store::{Operand, Store};
 use sinter_link::{Id, NamedMetadata, Pipeline, Program, Selection, Symbol};
 
 /// Named metadata that describes code, and so goes wherever its module's code does.
@@ -117,6 +120,9 @@ impl View<'_> {
         let (standing, head) = (standings[id], &mut symbol.head);
         head.dso_local |= standing.is_final;
         head.constant |= constants.unchanged[id];
+        if standing.is_redefined && head.kind == Kind::Function {
+            symbol.attributes = attributes::without_inferred(store, symbol.attributes);
+        }
         if !head.provides_symbol() {
             return;
         } else if standing.is_external {
@@ -177,6 +183,9 @@ impl View<'_> {
                 .filter_map(element)
                 .collect();
             lists::set_elements(store, symbol, &elements);
+            // Otherwise LLVM runs the constructors that it can at link time, ahead of earlier ones
+            // whose code is in other partitions.
+            symbol.head.externally_initialized |= self.plan.partitions().len() > 1;
         }
     }
 
@@ -190,6 +199,9 @@ impl View<'_> {
             ..
         } = self.plan;
         symbol.comdat = None;
+        if self.binds_only_at_home(id) {
+            symbol.head.dso_local = false;
+        }
         symbol.attachments = symbol
             .attachments
             .iter()
@@ -210,7 +222,52 @@ impl View<'_> {
             }
         } else if improvements.travels[id] != Travel::AsClone {
             symbol.head.linkage = Linkage::AvailableExternally;
+            if symbol.head.kind == Kind::Variable {
+                forbid_merging(symbol, store);
+            }
         }
+    }
+
+    /// With `-fno-semantic-interposition`, code reaches an exported definition through a local
+    /// label, which other objects don't have.
+    fn binds_only_at_home(&self, id: Id) -> bool {
+        let Analysis {
+            program, standings, ..
+        } = &self.plan.analysis;
+        let head = program.symbol(id).head;
+        let may_be_library = || {
+            !self.plan.relocatable
+                || self.plan.analysis.has_flag(b"PIC Level")
+                    && !self.plan.analysis.has_flag(b"PIE Level")
+        };
+        standings[id].is_external
+            && !standings[id].is_final
+            && head.provides_symbol()
+            && head.visibility == Visibility::Default
+            && may_be_library()
+    }
+
+    /// Assembly that gives each promoted local the name that other assembly knows it by.
+    fn old_names(&self) -> Vec<u8> {
+        let Analysis {
+            program, assembly, ..
+        } = &self.plan.analysis;
+        let mut text = Vec::new();
+        for id in self
+            .partition
+            .own
+            .iter()
+            .filter(|&id| assembly.local_symbols.contains(id))
+        {
+            let symbol = program.symbol(*id);
+            if let Some(new) = self.plan.promoted.get(id)
+                && symbol.head.linkage != Linkage::Private
+            {
+                let [old, new] = [symbol.name(), new].map(|name| quote(assembly_name(name)));
+                text.extend([&b".set "[..], &old, b", ", &new, b"\n"].concat());
+            }
+        }
+        text
     }
 }
 
@@ -304,8 +361,7 @@ impl Selection for View<'_> {
         if !text.is_empty() {
             text.extend(b".lto_discard\n");
         }
-        text.extend(&assembly.versions);
-        text
+        [&self.old_names()[..], &text, &assembly.versions].concat()
     }
 
     fn source_name(&self) -> &[u8] {
@@ -321,6 +377,17 @@ fn make_absent(symbol: &mut Symbol<'_>, store: &mut Store<'_>) {
     let head = &mut symbol.head;
     (head.linkage, head.visibility) = (Linkage::ExternalWeak, Visibility::Hidden);
     (head.dso_local, head.dll_storage, symbol.comdat) = (false, 0, None);
+}
+
+/// LLVM would replace an equal constant with the copy, and raise the alignment of the copy alone.
+/// It leaves alone a constant with metadata that it doesn't know.
+fn forbid_merging(copy: &mut Symbol<'_>, store: &mut Store<'_>) {
+    let name = b"sinter.copy".map(|letter| Operand::Number(letter.into()));
+    let mark = (
+        store.add(Space::MetadataKind, metadata::KIND, &name),
+        store.add_tuple([]),
+    );
+    copy.attachments = copy.attachments.iter().copied().chain([mark]).collect();
 }
 
 fn quote(name: &[u8]) -> Vec<u8> {

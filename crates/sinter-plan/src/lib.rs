@@ -3,6 +3,7 @@
 //! [`Plan::new`] lists the phases. Each reads what the earlier ones made, and only decides:
 //! the decisions take effect when a partition is written, in [`job`].
 
+mod aliases;
 mod assembly;
 mod attributes;
 mod constants;

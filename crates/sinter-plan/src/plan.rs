@@ -12,7 +12,7 @@ use crate::objects::Resolutions;
 use crate::partition::{self, Layout};
 use crate::standing::{self, Standing};
 use crate::table::PerSymbol;
-use crate::{Object, Partition, PlanOptions, Result, fold, job, names};
+use crate::{Object, Partition, PlanOptions, Result, aliases, fold, job, names};
 use hashbrown::HashMap;
 use sinter_bitcode::schema::global::Linkage;
 use sinter_link::{Id, Program};
@@ -25,6 +25,15 @@ pub(crate) struct Analysis<'p> {
     pub assembly: Assembly,
     pub standings: PerSymbol<Standing>,
     pub liveness: Liveness,
+}
+
+impl Analysis<'_> {
+    /// Whether a module flag is there, and not zero.
+    pub fn has_flag(&self, flag: &[u8]) -> bool {
+        self.program
+            .flag(flag)
+            .is_some_and(|value| self.program.metadata_integer(value) != Some(0))
+    }
 }
 
 /// The decisions that change what definitions say.
@@ -101,6 +110,7 @@ impl<'p> Plan<'p> {
         let optimizes = options.opt_level > 0 && one_job_reason.is_none();
         let improving = if optimizes { &mut fuel } else { &mut no_fuel };
         let stand_ins = replace_symbols(&mut analysis, improving)?;
+        aliases::tie_users(&mut analysis);
         let constants = propagate_constants(&mut analysis, &stand_ins, improving)?;
         let (survey, improvements) = rayon::join(
             || Survey::new(&analysis),
@@ -277,11 +287,6 @@ fn one_job_reason(analysis: &Analysis<'_>, options: &PlanOptions) -> Option<&'st
         liveness,
         ..
     } = analysis;
-    let is_set = |flag: &[u8]| {
-        program
-            .flag(flag)
-            .is_some_and(|value| program.metadata_integer(value) != Some(0))
-    };
     let needs_all_types = |&id: &Id| {
         let name = program.symbol(id).name();
         facts[id].checks_types
@@ -299,10 +304,10 @@ fn one_job_reason(analysis: &Analysis<'_>, options: &PlanOptions) -> Option<&'st
         Some("an option asks for it")
     } else if options.relocatable && !liveness.symbols.iter().any(is_strong) {
         Some("a relocatable output that defines no strong symbol")
-    } else if is_set(b"Virtual Function Elim") {
+    } else if analysis.has_flag(b"Virtual Function Elim") {
         Some("virtual function elimination")
-    } else if is_set(b"Cross-DSO CFI")
-        || is_set(b"kcfi")
+    } else if analysis.has_flag(b"Cross-DSO CFI")
+        || analysis.has_flag(b"kcfi")
         || liveness.symbols.iter().any(needs_all_types)
     {
         Some("control-flow integrity")

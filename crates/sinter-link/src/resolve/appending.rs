@@ -92,6 +92,16 @@ impl Resolver<'_, '_> {
                     part.dropped.push(position);
                     continue;
                 }
+                let went_with_its_group = |global: u32| {
+                    let entry = self.entry(self.entry_of(number, global));
+                    entry.barred && entry.head.linkage.is_local()
+                };
+                if matches!(name, b"llvm.used" | b"llvm.compiler.used")
+                    && module.base_global(element).is_some_and(went_with_its_group)
+                {
+                    part.dropped.push(position);
+                    continue;
+                }
                 self.require_value(number, element)?;
                 if let (b"llvm.used", Some(global)) = (name, module.base_global(element)) {
                     let used = self.current(self.entry_of(number, global));

@@ -46,7 +46,7 @@ struct Entry {
     state: State,
     /// The rules link this definition, whether or not anything refers to it.
     selected: bool,
-    /// This definition must not be linked, even on demand.
+    /// This definition must not be linked, even on demand. A local one is linked only on demand.
     barred: bool,
     /// It was a definition, and something else took its place.
     lost: bool,

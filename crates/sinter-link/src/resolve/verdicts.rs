@@ -26,7 +26,8 @@ pub fn follow_verdicts<'a>(
         .iter()
         .for_each(|&module| resolver.leave_lost_comdats(module));
     scan_where(modules, &order, |module, global| {
-        !resolver.entry(resolver.entry_of(module, global)).barred
+        let entry = resolver.entry(resolver.entry_of(module, global));
+        !entry.barred || entry.head.linkage.is_local()
     });
     for module in order {
         resolver.link_chosen(module)?;
@@ -89,6 +90,7 @@ impl Resolver<'_, '_> {
     }
 
     /// Takes all members out of the groups that lost, so that none joins the winning one.
+    /// Their locals, such as tables of counters, are linked only if something else needs them.
     fn leave_lost_comdats(&mut self, module: u32) {
         let first = self.bases[module as usize].comdats;
         for comdat in first..first + self.modules[module as usize].comdats.len() as u32 {
@@ -100,8 +102,11 @@ impl Resolver<'_, '_> {
                     .filter(|entry| !entry.head.linkage.is_local())
             };
             let lost = external().next().is_some() && !external().any(|entry| entry.selected);
+            let has_locals = external().count() < members.len();
             for member in members {
                 let entry = self.entry_mut(member);
+                // A body that is kept for inlining would bring the locals with it.
+                entry.barred |= lost && has_locals;
                 if lost || !entry.selected && !entry.head.linkage.is_local() {
                     entry.comdat = NONE;
                 }

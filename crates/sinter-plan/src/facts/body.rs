@@ -4,10 +4,12 @@
 //! escape, and so does any use that comes before the value's definition.
 
 use super::Gatherer;
+use super::resumes::Resumes;
 use crate::attributes::Effect;
 use hashbrown::HashSet;
 use sinter_bitcode::codes::{attribute, block, constant, inst, metadata};
 use sinter_bitcode::schema::body::Visitor;
+use sinter_bitcode::schema::global::Kind;
 use sinter_bitcode::schema::{Space, signed};
 use sinter_link::{Body, Id};
 
@@ -35,6 +37,7 @@ pub(super) struct BodyFacts<'g, 'p> {
     /// From the first argument on, as far as they have been defined.
     locals: Vec<Value>,
     used_early: HashSet<u32>,
+    resumes: Resumes,
     /// The current record's values, its attributes, and the first type that it names.
     values: Vec<u32>,
     attributes: Option<Id>,
@@ -48,10 +51,15 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
             body,
             locals: Vec::new(),
             used_early: HashSet::new(),
+            resumes: Resumes::default(),
             values: Vec::new(),
             attributes: None,
             ty: None,
         }
+    }
+
+    pub fn finish(self) {
+        self.gatherer.facts.may_unwind |= self.resumes.is_any_unprompted();
     }
 
     fn describe(&mut self, index: u32) -> Value {
@@ -122,10 +130,12 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
         }
     }
 
-    /// A use that only reads what an address points to.
+    /// A use that only reads what an address points to. Code that is read may be run as a copy.
     fn read_through(&mut self, address: Value) {
-        if !matches!(address, Value::Symbol(_) | Value::Inside(_)) {
-            self.escape(address);
+        match address {
+            Value::Symbol(id) | Value::Inside(id)
+                if self.gatherer.program.symbol(id).head.kind == Kind::Variable => {}
+            _ => self.escape(address),
         }
     }
 
@@ -162,6 +172,7 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
     }
 
     fn instruction(&mut self, code: u32, operands: &[u64]) -> Value {
+        self.resumes.note(code, operands);
         // Of a plain load or store, the last operand says whether it is volatile.
         let is_plain = operands.last() == Some(&0);
         let (mut cost, mut result) = (1, Value::Unknown);

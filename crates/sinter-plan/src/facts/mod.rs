@@ -1,6 +1,7 @@
 //! What each definition does, read from its records. Nothing here depends on another symbol's body.
 
 mod body;
+mod resumes;
 
 pub use body::CALL_COST;
 
@@ -109,7 +110,9 @@ impl Gatherer<'_> {
         }
         if let Some(body) = self.program.body(id) {
             self.facts.size = 0;
-            body.walk(operands, &mut body::BodyFacts::new(self, body))?;
+            let mut visitor = body::BodyFacts::new(self, body);
+            body.walk(operands, &mut visitor)?;
+            visitor.finish();
         }
         // Clearing a table costs its capacity, which one huge definition would leave to all the rest.
         self.positions.clear();
