@@ -1,7 +1,7 @@
 //! The time and memory that one command takes, with all its descendants.
 //!
-//! Memory is sampled from `/proc`. Private pages add up over the processes. Pages of files count
-//! once for each executable, since the processes of one executable map the same libraries.
+//! Memory is sampled from `/proc`. Private pages add up over the processes. A file that several
+//! of them map, such as libLLVM, counts once, with the most that any of them has resident.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ use wait4::Wait4;
 use crate::files;
 
 const INTERVAL: Duration = Duration::from_millis(20);
+/// Mapped files change slowly and are costly to ask about, so only every so many samples do.
+const SAMPLES_PER_MAPPING: u32 = 10;
 
 /// One run of a command.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -60,17 +62,23 @@ fn watch(running: &Receiver<u32>) -> u64 {
     let Ok(root) = running.recv() else { return 0 };
     let mut family = BTreeSet::from([root]);
     let mut seen = family.clone();
-    let mut peak = 0;
+    let (mut peak, mut mapped, mut samples) = (0, 0, 0);
     while running.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
         for process in processes().filter(|&process| seen.insert(process)) {
-            let parent = Status::of(process).map(|status| status.parent);
-            if parent.is_some_and(|parent| family.contains(&parent)) {
+            let parent = field(&describe(process, "status"), "PPid:");
+            if family.contains(&(parent as u32)) {
                 family.insert(process);
             }
         }
-        peak = peak.max(resident_bytes(
-            family.iter().filter_map(|&id| Status::of(id)),
-        ));
+        let each = |file| family.iter().map(move |&process| describe(process, file));
+        if samples % SAMPLES_PER_MAPPING == 0 {
+            mapped = mapped_kib(each("smaps"));
+        }
+        samples += 1;
+        let private: u64 = each("status")
+            .map(|status| field(&status, "RssAnon:"))
+            .sum();
+        peak = peak.max((private + mapped) * 1024);
     }
     peak
 }
@@ -80,40 +88,33 @@ fn processes() -> impl Iterator<Item = u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-fn resident_bytes(processes: impl Iterator<Item = Status>) -> u64 {
-    let mut private = 0;
-    let mut mapped = BTreeMap::new();
-    for status in processes {
-        private += status.private_kib;
-        let largest = mapped.entry(status.name).or_insert(0);
-        *largest = status.mapped_kib.max(*largest);
-    }
-    (private + mapped.values().sum::<u64>()) * 1024
+/// One of a process's files in `/proc`, or nothing once it has ended.
+fn describe(process: u32, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default()
 }
 
-struct Status {
-    name: String,
-    parent: u32,
-    private_kib: u64,
-    mapped_kib: u64,
+/// The number after `key`, or 0.
+fn field(text: &str, key: &str) -> u64 {
+    let after = text.split_once(key).map(|(_, after)| after);
+    let number = after.and_then(|after| after.split_whitespace().next()?.parse().ok());
+    number.unwrap_or(0)
 }
 
-impl Status {
-    /// `None` once the process has ended.
-    fn of(process: u32) -> Option<Status> {
-        let text = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        let field = |key| {
-            let value = text.lines().find_map(|line| line.strip_prefix(key));
-            value?.split_whitespace().next()
-        };
-        let kib = |key| field(key)?.parse::<u64>().ok();
-        Some(Status {
-            name: field("Name:")?.to_owned(),
-            parent: field("PPid:")?.parse().ok()?,
-            private_kib: kib("RssAnon:")? + kib("RssShmem:")?,
-            mapped_kib: kib("RssFile:")?,
-        })
+/// The resident pages of files, given each process's `smaps`.
+fn mapped_kib(processes: impl Iterator<Item = String>) -> u64 {
+    let mut largest = BTreeMap::new();
+    for smaps in processes {
+        // Each mapping's entry starts with its addresses, mode, offset, device and inode.
+        let mut rest = smaps.as_str();
+        while let Some((entry, flags)) = rest.split_once("VmFlags:") {
+            rest = flags.split_once('\n').map_or("", |(_, rest)| rest);
+            let place = String::from_iter(entry.split_inclusive(' ').skip(1).take(4));
+            let kib = field(entry, "\nRss:").saturating_sub(field(entry, "\nAnonymous:"));
+            let most = largest.entry(place).or_insert(0);
+            *most = kib.max(*most);
+        }
     }
+    largest.values().sum()
 }
 
 #[cfg(test)]
@@ -121,18 +122,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn workers_share_their_libraries_but_not_their_heaps() {
-        let status = |name: &str, private_kib, mapped_kib| Status {
-            name: name.into(),
-            parent: 1,
-            private_kib,
-            mapped_kib,
+    fn a_shared_library_counts_once_and_heaps_not_at_all() {
+        let mapping = |start: u32, inode: u32, resident: u32, anonymous: u32| {
+            format!(
+                "{start}-9000 r-xp 0 fe:00 {inode}  name\n\
+                 Rss:  {resident} kB\nAnonymous:  {anonymous} kB\nVmFlags: rd ex\n"
+            )
         };
-        let tree = [
-            status("driver", 1, 2),
-            status("worker", 10, 300),
-            status("worker", 20, 400),
-        ];
-        assert_eq!(resident_bytes(tree.into_iter()), 433 * 1024);
+        let driver = mapping(1000, 7, 20, 0) + &mapping(2000, 8, 5, 2);
+        let worker = mapping(3000, 7, 400, 0) + &mapping(4000, 0, 9000, 9000);
+        assert_eq!(mapped_kib([driver, worker].into_iter()), 403);
     }
 }
