@@ -119,7 +119,6 @@ fn take_word(text: &mut &[u8]) -> Result<OsString> {
     let mut bytes = std::mem::take(text).iter();
     while let Some(&byte) = bytes.next() {
         match byte {
-            0 => bail!("holds a zero byte; save it as UTF-8 text"),
             b'\\' => word.push(bytes.next().copied().unwrap_or(byte)),
             _ if quote == Some(byte) => quote = None,
             _ if quote.is_some() => word.push(byte),
@@ -128,6 +127,10 @@ fn take_word(text: &mut &[u8]) -> Result<OsString> {
             _ => word.push(byte),
         }
     }
+    ensure!(
+        !word.contains(&0),
+        "holds a zero byte; save it as UTF-8 text"
+    );
     if let Some(quote) = quote {
         bail!("the quote {} is never closed", char::from(quote));
     }
@@ -188,6 +191,13 @@ mod tests {
     fn an_open_quote_is_reported_with_its_line() {
         let error = format!("{:#}", expand_text(b"a\nit's.bc\nb\n").unwrap_err());
         assert!(error.ends_with("line 2: the quote ' is never closed"));
+    }
+
+    #[test]
+    fn a_zero_byte_is_refused_even_if_escaped() {
+        for text in [&b"a\0.\0"[..], b"a\\\0"] {
+            assert!(format!("{:#}", expand_text(text).unwrap_err()).contains("zero byte"));
+        }
     }
 
     #[test]
