@@ -26,6 +26,8 @@ pub struct PlanSlice {
     pub constant_arguments: Vec<(Vec<u8>, u32, u64)>,
     /// Local symbols that must stay although no IR uses them, because assembly names them.
     pub retained: Vec<Vec<u8>>,
+    /// Its assembly may read files, which its key doesn't cover. It is never cached.
+    pub reads_files: bool,
 }
 
 /// The result of a Job. A part that the options didn't ask for is empty.

@@ -34,9 +34,6 @@ pub enum Request<'a> {
         #[serde(serialize_with = "serde_bytes::serialize", deserialize_with = "owned")]
         input: Cow<'a, [u8]>,
     },
-    RuntimeLibraryCalls {
-        triple: Cow<'a, str>,
-    },
 }
 
 fn owned<'de, 'a, D: serde::Deserializer<'de>>(from: D) -> Result<Cow<'a, [u8]>, D::Error> {

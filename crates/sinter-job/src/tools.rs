@@ -61,21 +61,7 @@ impl Tools {
 
     /// The functions that a module defines, without its `available_externally` copies.
     pub fn defined_functions(&mut self, name: &str, bitcode: &[u8]) -> Result<Vec<String>, Error> {
-        let reply = self.use_tool(Tool::DefinedFunctions, name, bitcode)?;
-        self.names(reply)
-    }
-
-    /// The functions that code generation may call though no IR names them, sorted.
-    pub fn runtime_library_calls(&mut self, triple: &str) -> Result<Vec<String>, Error> {
-        let request = Request::RuntimeLibraryCalls {
-            triple: triple.into(),
-        };
-        let reply = self.ask(triple, &request)?;
-        self.names(reply)
-    }
-
-    fn names(&self, reply: Reply) -> Result<Vec<String>, Error> {
-        match reply {
+        match self.use_tool(Tool::DefinedFunctions, name, bitcode)? {
             Reply::Names(names) => Ok(names),
             _ => Err(self.process.foreign()),
         }

@@ -5,7 +5,6 @@
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/Module.h"
-#include "llvm/IR/RuntimeLibcalls.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Object/IRSymtab.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
@@ -65,14 +64,4 @@ extern "C" void sinter_symbol_table(Text File, Text Name, Bytes *Symtab, Bytes *
   append(Symtab, Built ? StringRef(Table->Symtab.data(), Table->Symtab.size()) : Contents->Symtab);
   append(Strtab, Built ? StringRef(Table->Strtab.data(), Table->Strtab.size())
                        : Contents->StrtabForSymtab);
-}
-
-// One name to a line.
-extern "C" void sinter_runtime_library_calls(Text Target, Bytes *Names) {
-  RTLIB::RuntimeLibcallsInfo Info{Triple(Target.ref())};
-  for (RTLIB::LibcallImpl Call : RTLIB::libcall_impls())
-    if (Info.isAvailable(Call)) {
-      append(Names, Info.getLibcallImplName(Call));
-      append(Names, "\n");
-    }
 }

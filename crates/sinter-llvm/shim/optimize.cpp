@@ -57,27 +57,42 @@ static std::string spell(Elements Passes) {
   return Spelled;
 }
 
-// Adds `link-time-inline` and the passes of selective.h to the pipeline language.
+// Whether `Name` is `Pass<Number>`.
+static bool parseWithNumber(StringRef Name, StringRef Pass, unsigned &Number) {
+  return Name.consume_front(Pass) && Name.consume_front("<") && Name.consume_back(">") &&
+         !Name.getAsInteger(10, Number);
+}
+
+// Adds `link-time-inline<THRESHOLD>` and the passes of selective.h to the pipeline language.
 static void registerOwnPasses(PassBuilder &Builder, Fingerprints &Seen, unsigned Level) {
   Builder.registerPipelineParsingCallback([&, Level](StringRef Name, ModulePassManager &Into,
                                                      Elements) {
-    if (Name == "remember")
+    if (Name == "remember") {
       Into.addPass(RememberPass{{}, Seen});
-    else if (Name == "link-time-inline")
-      Into.addPass(ModuleInlinerWrapperPass(
-          getInlineParams(Level, /*SizeOptLevel=*/0), /*MandatoryFirst=*/false,
-          {ThinOrFullLTOPhase::FullLTOPostLink, InlinePass::CGSCCInliner}));
-    else
+      return true;
+    }
+    unsigned Threshold;
+    if (!parseWithNumber(Name, "link-time-inline", Threshold))
       return false;
+    InlineParams Params = getInlineParams(Level, /*SizeOptLevel=*/0);
+    Params.DefaultThreshold = Threshold;
+    Into.addPass(
+        ModuleInlinerWrapperPass(Params, /*MandatoryFirst=*/false,
+                                 {ThinOrFullLTOPhase::FullLTOPostLink, InlinePass::CGSCCInliner}));
     return true;
   });
   Builder.registerPipelineParsingCallback([&](StringRef Name, FunctionPassManager &Into,
                                               Elements Inner) {
-    std::optional<Condition> When = parseCondition(Name);
-    FunctionPassManager Passes;
-    if (!When || errorToBool(Builder.parsePassPipeline(Passes, spell(Inner))))
+    ConditionalPass Pass{{}, Condition::Shorter, 0, Seen, FunctionPassManager()};
+    if (Name == "if-changed")
+      Pass.When = Condition::Changed;
+    else if (Name == "if-loops")
+      Pass.When = Condition::Loops;
+    else if (!parseWithNumber(Name, "if-shorter", Pass.Limit))
       return false;
-    Into.addPass(ConditionalPass{{}, *When, Seen, std::move(Passes)});
+    if (errorToBool(Builder.parsePassPipeline(Pass.Passes, spell(Inner))))
+      return false;
+    Into.addPass(std::move(Pass));
     return true;
   });
 }

@@ -1,6 +1,5 @@
 #include "selective.h"
 
-#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
@@ -28,17 +27,18 @@ PreservedAnalyses RememberPass::run(Module &M, ModuleAnalysisManager &) {
   return PreservedAnalyses::all();
 }
 
-std::optional<Condition> parseCondition(StringRef Name) {
-  return StringSwitch<std::optional<Condition>>(Name)
-      .Case("if-changed", Condition::Changed)
-      .Case("if-loops", Condition::Loops)
-      .Case("if-changed-or-loops", Condition::ChangedOrLoops)
-      .Default(std::nullopt);
+static bool holds(const ConditionalPass &Pass, Function &F, FunctionAnalysisManager &Analyses) {
+  switch (Pass.When) {
+  case Condition::Changed:
+    return Pass.Seen.lookup(F.getName()) != fingerprint(F);
+  case Condition::Loops:
+    return F.size() > 1 && !Analyses.getResult<LoopAnalysis>(F).empty();
+  case Condition::Shorter:
+    return F.getInstructionCount() < Pass.Limit;
+  }
+  llvm_unreachable("all conditions are covered");
 }
 
 PreservedAnalyses ConditionalPass::run(Function &F, FunctionAnalysisManager &Analyses) {
-  auto Changed = [&] { return Seen.lookup(F.getName()) != fingerprint(F); };
-  auto Loops = [&] { return F.size() > 1 && !Analyses.getResult<LoopAnalysis>(F).empty(); };
-  bool Holds = (When != Condition::Loops && Changed()) || (When != Condition::Changed && Loops());
-  return Holds ? Passes.run(F, Analyses) : PreservedAnalyses::all();
+  return holds(*this, F, Analyses) ? Passes.run(F, Analyses) : PreservedAnalyses::all();
 }

@@ -4,8 +4,6 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/PassManager.h"
 
-#include <optional>
-
 // A hash of each function's body, by name: passes that change a signature move the body to a new
 // function of the same name.
 using Fingerprints = llvm::StringMap<uint64_t>;
@@ -22,15 +20,14 @@ enum class Condition {
   Changed,
   // `if-loops`: the body has a loop.
   Loops,
-  // `if-changed-or-loops`
-  ChangedOrLoops,
+  // `if-shorter<LIMIT>`: the body has fewer instructions.
+  Shorter,
 };
-
-std::optional<Condition> parseCondition(llvm::StringRef Name);
 
 // `CONDITION(PASSES)`: runs function passes where the condition holds.
 struct ConditionalPass : llvm::PassInfoMixin<ConditionalPass> {
   Condition When;
+  unsigned Limit;
   const Fingerprints &Seen;
   llvm::FunctionPassManager Passes;
 

@@ -82,32 +82,34 @@ fn needs_llvms_pipeline(module: &Module, options: &Options) -> bool {
 }
 
 fn own_pipeline(level: u8, inputs_optimized: bool) -> String {
-    // Copies of other Jobs' functions go right after the inliner, so that no time is spent on them.
+    // LLVM's own threshold at -O2 is 225. But a copy from another Job lacks the callees that full
+    // LTO would have inlined into it, so it looks cheaper, and would be taken more often.
+    let threshold = if level == 2 { 180 } else { 250 };
+    // The copies go right after the inliner, so that no time is spent on them.
     let across_functions = format!(
         "remember,memprof-remove-attributes,globaldce,inferattrs,\
          cgscc(function-attrs,argpromotion,function(sroa<modify-cfg>)),\
          ipsccp,rpo-function-attrs,globalopt,constmerge,deadargelim,\
-         function(if-changed({COMBINE})),\
-         link-time-inline,elim-avail-extern,globalopt,globaldce,cgscc(argpromotion),\
+         link-time-inline<{threshold}>,elim-avail-extern,globalopt,globaldce,cgscc(argpromotion),\
          function<eager-inv>(if-changed({COMBINE},jump-threading,sroa<modify-cfg>,tailcallelim)),\
          cgscc(function-attrs),require<globals-aa>,function(invalidate<aa>)"
     );
     let scalar =
         format!("{HOIST},gvn,memcpyopt,dse,if-loops(loop(indvars,loop-deletion,loop-unroll-full))");
-    let finish = |prepare_loops: &str| {
-        format!(
-            "if-loops({prepare_loops}loop-distribute,loop-vectorize,loop-unroll<O{level}>,\
-             transform-warning,sroa<preserve-cfg>),drop-unnecessary-assumes,{COMBINE},\
-             {SIMPLIFY_BRANCHES},slp-vectorizer,vector-combine,infer-alignment,\
-             if-loops({COMBINE},{HOIST}),jump-threading,div-rem-pairs"
-        )
-    };
+    let loops = format!(
+        "loop-distribute,loop-vectorize,loop-unroll<O{level}>,transform-warning,sroa<preserve-cfg>"
+    );
+    let clean = format!("drop-unnecessary-assumes,{COMBINE},{SIMPLIFY_BRANCHES}");
+    let pack = "slp-vectorizer,vector-combine";
+    let last = format!("infer-alignment,if-loops({HOIST}),jump-threading,div-rem-pairs");
     let within_functions = if inputs_optimized {
-        format!("if-changed({scalar},{})", finish(""))
+        // Packing is slow on long functions, and the compiler has done it to each of their parts.
+        format!("if-changed({scalar},if-loops({loops}),{clean},if-shorter<1000>({pack}),{last})")
     } else {
         format!(
-            "if-changed({scalar}),float2int,lower-constant-intrinsics,{},tailcallelim",
-            finish("loop(loop-rotate,loop-deletion),inject-tli-mappings,loop-load-elim,")
+            "if-changed({scalar}),float2int,lower-constant-intrinsics,\
+             if-loops(loop(loop-rotate,loop-deletion),inject-tli-mappings,loop-load-elim,{loops}),\
+             {clean},{pack},if-loops({COMBINE}),{last},tailcallelim"
         )
     };
     format!(

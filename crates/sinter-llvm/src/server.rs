@@ -81,7 +81,7 @@ pub fn replay(reproducer: &Path) -> io::Result<Output> {
 fn answer(request: Request) -> (Reply, Context) {
     let context = Context::new(match &request {
         Request::Run { options, .. } => options.save_temps,
-        Request::Tool { .. } | Request::RuntimeLibraryCalls { .. } => true,
+        Request::Tool { .. } => true,
     });
     let reply = match request {
         Request::Run {
@@ -97,9 +97,6 @@ fn answer(request: Request) -> (Reply, Context) {
         Request::Tool { tool, name, input } => {
             *SUBJECT.lock().unwrap() = format!("{name}: ");
             use_tool(&context, tool, &name, &input)
-        }
-        Request::RuntimeLibraryCalls { triple } => {
-            Ok(Reply::Names(process::runtime_library_calls(&triple)))
         }
     };
     (reply.unwrap_or_else(Reply::Failed), context)

@@ -60,6 +60,12 @@ fn defines_names(text: &[u8]) -> bool {
     })
 }
 
+/// Whether assembling the text may read other files.
+pub fn reads_files(text: &[u8]) -> bool {
+    words(text)
+        .any(|word| word.eq_ignore_ascii_case(b".incbin") || word.eq_ignore_ascii_case(b".include"))
+}
+
 /// The name that assembly knows a symbol by.
 pub fn assembly_name(name: &[u8]) -> &[u8] {
     name.strip_prefix(b"\x01").unwrap_or(name)

@@ -3,7 +3,7 @@
 //! A Job holds nothing that depends on code which it doesn't use, so that its bytes can be its key
 //! in the cache.
 
-use crate::assembly::assembly_name;
+use crate::assembly::{assembly_name, reads_files};
 use crate::debug::UNIT_LIST;
 use crate::inlining::Travel;
 use crate::partition::Layout;
@@ -57,7 +57,12 @@ impl Plan<'_> {
             constant_arguments
                 .extend(arguments.map(|&(position, bits)| (name.to_vec(), position, bits)));
         }
+        let definitions = partition.own.iter().chain(&partition.copies);
+        let mut inline_assembly =
+            definitions.flat_map(|&id| &self.analysis.facts[id].inline_assembly);
         let slice = PlanSlice {
+            reads_files: reads_files(&view.assembly())
+                || inline_assembly.any(|text| reads_files(text)),
             inputs_optimized: partition.own.iter().all(is_optimized),
             whole_program: self.one_job_reason.is_some(),
             constant_arguments,

@@ -155,8 +155,9 @@ impl<'a> Lane<'a> {
         }
         let job = (link.produce)(index).map_err(Error::Caller)?;
         let dwo_path = link.options.dwo_path(index).map(PathBuf::into_os_string);
-        let entry =
-            (link.cache.as_ref()).map(|(cache, keys)| (cache, keys.of(&job, dwo_path.as_deref())));
+        let entry = (link.cache.as_ref())
+            .filter(|_| !job.plan.reads_files)
+            .map(|(cache, keys)| (cache, keys.of(&job, dwo_path.as_deref())));
         if let Some(output) = entry.and_then(|(cache, key)| cache.load(&key)) {
             link.report.lock().unwrap().cache_hits += 1;
             return Ok(Some(output));

@@ -104,16 +104,6 @@ pub fn symbol_table(name: &str, bitcode: &[u8]) -> Result<SymbolTable> {
     Ok(SymbolTable { symtab, strtab })
 }
 
-pub fn runtime_library_calls(triple: &str) -> Vec<String> {
-    let mut lines = Vec::new();
-    // SAFETY: both arguments outlive the call.
-    unsafe { shim::sinter_runtime_library_calls(Text::new(triple), &raw mut lines) };
-    let mut names: Vec<String> = printable(&lines).lines().map(str::to_owned).collect();
-    names.sort_unstable();
-    names.dedup();
-    names
-}
-
 /// Ends the process without running LLVM's destructors, under which another thread may be working.
 pub fn exit_now(status: i32) -> ! {
     // SAFETY: it takes no pointers and doesn't return.

@@ -105,7 +105,6 @@ unsafe extern "C" {
         error: Bytes,
     );
     pub fn sinter_symbol_table(file: Text, name: Text, symtab: Bytes, strtab: Bytes, error: Bytes);
-    pub fn sinter_runtime_library_calls(triple: Text, names: Bytes);
 
     pub fn sinter_handle_diagnostics(
         context: LLVMContextRef,

@@ -93,21 +93,6 @@ fn old_bitcode_is_upgraded() {
 }
 
 #[test]
-fn library_calls_depend_on_the_target() {
-    let mut tools = tools();
-    let mut has = |triple, name| {
-        tools
-            .runtime_library_calls(triple)
-            .unwrap()
-            .iter()
-            .any(|call| call == name)
-    };
-    assert!(has("x86_64-pc-linux-gnu", "memcpy"));
-    assert!(has("aarch64-linux-gnu", "__aarch64_cas4_acq"));
-    assert!(!has("x86_64-pc-linux-gnu", "__aarch64_cas4_acq"));
-}
-
-#[test]
 fn a_missing_or_foreign_helper_is_explained() {
     assert_says(
         Helper::at("/no/such/helper").unwrap_err(),
