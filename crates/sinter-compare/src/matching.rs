@@ -71,8 +71,7 @@ impl Walk<'_> {
         let mut pending = Vec::new();
         for (name, &id) in &actual.named {
             if let Some(&other) = expected.named.get(name)
-                && is_declaration(expected.nodes[other].source)
-                && is_discardable(actual.nodes[id].source)
+                && is_kept(expected.nodes[other].source, actual.nodes[id].source)
             {
                 self.report.kept.push((*name).to_owned());
                 self.seen.insert([other, id]);
@@ -279,13 +278,14 @@ fn is_same_member(graphs: [&Graph; 2], pair: Pair) -> bool {
     names.is_some() && names == others
 }
 
-fn is_declaration(source: &str) -> bool {
-    ["declare ", "external ", "extern_weak "]
-        .iter()
-        .any(|start| source.starts_with(start))
-}
-
-fn is_discardable(source: &str) -> bool {
-    let source = source.strip_prefix("define ").unwrap_or(source);
-    source.starts_with("linkonce") || source.starts_with("available_externally ")
+/// Whether a discardable definition stands where the expected module leaves the symbol undefined.
+fn is_kept(expected: &str, actual: &str) -> bool {
+    let starts = |source: &str, words: &[&str]| {
+        let source = source.strip_prefix("define ").unwrap_or(source);
+        words.iter().any(|word| source.starts_with(word))
+    };
+    const COPY: &str = "available_externally ";
+    let is_declared = starts(expected, &["declare ", "external ", "extern_weak "]);
+    is_declared && starts(actual, &[COPY])
+        || (is_declared || starts(expected, &[COPY])) && starts(actual, &["linkonce"])
 }

@@ -151,6 +151,17 @@ fn a_kept_linkonce_definition_is_allowed_by_default() {
     assert!(!strictly(MODULE, &actual).is_equal());
     let dropped = compare(&actual, MODULE, Options::default()).unwrap();
     assert!(!dropped.is_equal());
+    let copy = actual.replace("linkonce_odr", "available_externally");
+    assert!(
+        compare(&copy, &actual, Options::default())
+            .unwrap()
+            .is_equal()
+    );
+    assert!(
+        !compare(&actual, &copy, Options::default())
+            .unwrap()
+            .is_equal()
+    );
 }
 
 #[test]
