@@ -6,6 +6,7 @@
 mod aliases;
 mod assembly;
 mod attributes;
+mod checksums;
 mod constants;
 mod debug;
 mod effects;
@@ -24,6 +25,7 @@ mod readonly;
 mod standing;
 mod table;
 
+pub use checksums::Checksums;
 pub use objects::{Object, PlanOptions, Resolution, with_plan};
 pub use partition::Partition;
 pub use plan::{Plan, Stats};

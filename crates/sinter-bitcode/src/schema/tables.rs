@@ -191,6 +191,11 @@ pub mod debug {
         pub const DECLARATION: u64 = 1 << 2;
     }
 
+    pub mod file {
+        pub const NAME: usize = 1;
+        pub const CHECKSUM: usize = 4;
+    }
+
     pub mod subprogram {
         pub const NAME: usize = 2;
         pub const LINKAGE_NAME: usize = 3;
@@ -200,6 +205,7 @@ pub mod debug {
         pub const DEFINITION: u64 = 1 << 3;
         /// The bit of `KIND_FLAGS` that says that the code is optimized.
         pub const OPTIMIZED: u64 = 1 << 4;
+        pub const UNIT: usize = 12;
     }
 
     pub mod derived {
@@ -226,6 +232,7 @@ pub mod debug {
     }
 
     pub mod unit {
+        pub const FILE: usize = 2;
         pub const ENUMS: usize = 9;
         pub const RETAINED_TYPES: usize = 10;
         pub const GLOBALS: usize = 12;

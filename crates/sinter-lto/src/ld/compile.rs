@@ -118,12 +118,26 @@ impl<'a> Compiler<'a> {
             })
             .collect();
         let outputs: Vec<_> = tasks.iter().map(|_| OnceLock::new()).collect();
+        let checksums: Vec<_> = tasks.iter().map(|_| OnceLock::new()).collect();
+        let gives_only_objects =
+            self.options.job.emit == Emit::Object && !self.options.job.save_temps;
         let produce = |index: usize| {
-            let (bitcode, plan) = plan.emit(&partitions[index])?;
+            let (mut bitcode, slice) = plan.emit(&partitions[index])?;
             self.save_stage("preopt", index, &bitcode)?;
-            Ok(Job { bitcode, plan })
+            if self.pool.cache.is_some() && gives_only_objects {
+                let hidden = plan.hide_checksums(&partitions[index], &mut bitcode);
+                checksums[index].get_or_init(|| hidden);
+            }
+            Ok(Job {
+                bitcode,
+                plan: slice,
+            })
         };
         let consume = |index: usize, mut job: Output| {
+            if let Some(hidden) = checksums[index].get() {
+                hidden.restore(&mut job.object);
+                hidden.restore(&mut job.dwo);
+            }
             self.write_parts(index, &mut job)?;
             // The clean-up after a signal waits for `running`, so this can't come too late.
             let path = scratch.object_path(index);
