@@ -175,7 +175,11 @@ fn with_table(found: &Found, upgrade: &Upgrade) -> Result<(&'static [u8], Symbol
         return Ok((found.bytes, table));
     }
     let bytes = &*upgrade(&found.label, found.bytes)?.leak();
-    let table = read(bytes)?
-        .with_context(|| format!("{}: names no target that LLVM knows", found.label))?;
+    let table = read(bytes)?.with_context(|| {
+        format!(
+            "{}: has no data layout, or no target that LLVM knows",
+            found.label
+        )
+    })?;
     Ok((bytes, table))
 }

@@ -18,6 +18,7 @@ SINTER OPTIONS:
   --sinter-stats=FILE     Write the link's times, memory and counts as JSON
   --sinter-require-lto    Fail unless Sinter optimizes some bitcode in this link
   --sinter-use-lld[=PATH] Hand the whole link to lld
+  --sinter-verify         Run LLVM's verifier on each Job, before and after optimizing
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
                           Aim for partitions of this size";
@@ -140,10 +141,9 @@ impl Options {
     fn take_own(&mut self, name: &str, arg: &Arg) -> Result<()> {
         match name {
             "stats" => self.stats = Some(path(arg).context("expected =FILE")?),
-            "require-lto" => {
-                ensure!(arg.value.is_empty(), "takes no value");
-                self.require_lto = true;
-            }
+            "require-lto" | "verify" if !arg.value.is_empty() => bail!("takes no value"),
+            "require-lto" => self.require_lto = true,
+            "verify" => self.job.verify = true,
             "use-lld" => self.use_lld = Some(path(arg).unwrap_or_else(lld::find)),
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),

@@ -6,7 +6,7 @@ declare -a CLANG=(clang --target="$TARGET-linux-gnu" -O2)
 declare -a LINKER=(-fuse-ld=sinter -Wl,--sinter-require-lto)
 case $MODE in
     lld | prepared) LINKER=(-fuse-ld=lld) ;;
-    split) LINKER+=(-Wl,--sinter-partition-size=1) ;;
+    split) LINKER+=(-Wl,--sinter-partition-size=1,--sinter-verify) ;;
 esac
 
 # Compile to bitcode, and to machine code.
