@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// lld's LTO configuration, with lld's defaults except for `verify`.
+/// lld's LTO configuration, with lld's defaults except for `verify_output`.
 ///
 /// Paths are `OsString`s because those serialize even when they aren't UTF-8.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,8 +29,10 @@ pub struct Options {
     pub emit: Emit,
     /// Added to each object's `.comment` section.
     pub ident: Option<String>,
-    /// Runs LLVM's verifier before and after optimization.
-    pub verify: bool,
+    /// Runs LLVM's verifier first, since invalid IR can crash or hang the passes.
+    pub verify_input: bool,
+    /// Runs it after optimization too.
+    pub verify_output: bool,
     /// `-plugin-opt=dwo_dir=`: turns on split DWARF.
     pub dwo_dir: Option<OsString>,
     pub remarks: Option<Remarks>,
@@ -122,7 +124,8 @@ impl Default for Options {
             llvm_args: Vec::new(),
             emit: Emit::default(),
             ident: None,
-            verify: false,
+            verify_input: true,
+            verify_output: false,
             dwo_dir: None,
             remarks: None,
             sample_profile: None,

@@ -19,7 +19,7 @@ pub fn run(
     dwo_path: Option<&OsString>,
 ) -> Result<Output> {
     let mut arguments = options.llvm_args.clone();
-    if !options.verify {
+    if !options.verify_input {
         // Otherwise reading a module with debug info runs the whole verifier.
         arguments.insert(0, "-disable-auto-upgrade-debug-info".into());
     }
@@ -52,24 +52,22 @@ fn compile(
 ) -> Result<Output> {
     let mut clock = Instant::now();
     let mut lap = || -> Duration { std::mem::replace(&mut clock, Instant::now()).elapsed() };
-    let verify = |module: &Module| {
-        if options.verify {
-            module.verify()
-        } else {
-            Ok(())
-        }
-    };
     let (mut output, mut usage) = (Output::default(), Usage::default());
 
     let mut module = context.parse_bitcode(MODULE_NAME, &job.bitcode)?;
-    verify(&module)?;
+    // The reader has verified a module with debug info, and dropped that with a warning if it is bad.
+    if options.verify_input && !module.has_flag("Debug Info Version") {
+        module.verify()?;
+    }
     usage.parse = lap();
 
     apply_plan(&mut module, &job.plan, options)?;
     let machine = Machine::new(&mut module, options, dwo_path)?;
     let passes = pipeline::choose(&module, &job.plan, options);
     machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
-    verify(&module)?;
+    if options.verify_output {
+        module.verify()?;
+    }
     if let Some(ident) = &options.ident {
         module.add_ident(ident);
     }

@@ -18,7 +18,7 @@ SINTER OPTIONS:
   --sinter-stats=FILE     Write the link's times, memory and counts as JSON
   --sinter-require-lto    Fail unless Sinter optimizes some bitcode in this link
   --sinter-use-lld[=PATH] Hand the whole link to lld
-  --sinter-verify         Run LLVM's verifier on each Job, before and after optimizing
+  --sinter-verify         Run LLVM's verifier after optimizing, as well as before
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
                           Aim for partitions of this size";
@@ -143,7 +143,7 @@ impl Options {
             "stats" => self.stats = Some(path(arg).context("expected =FILE")?),
             "require-lto" | "verify" if !arg.value.is_empty() => bail!("takes no value"),
             "require-lto" => self.require_lto = true,
-            "verify" => self.job.verify = true,
+            "verify" => self.job.verify_output = true,
             "use-lld" => self.use_lld = Some(path(arg).unwrap_or_else(lld::find)),
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),
@@ -256,7 +256,7 @@ fn take_for_jobs(job: &mut sinter_job::Options, arg: &Arg) -> Result<bool> {
         "mcpu" if arg.is_plugin_option() => job.cpu = text(arg)?,
         "dwo_dir" if arg.is_plugin_option() => job.dwo_dir = file(),
         "mllvm" => job.llvm_args.push(arg.value.clone()),
-        "disable-verify" => job.verify = false,
+        "disable-verify" => (job.verify_input, job.verify_output) = (false, false),
         "load-pass-plugin" => job.pass_plugins.extend(file()),
         "lto-emit-asm" => job.emit = Emit::Assembly,
         "lto-emit-llvm" => job.emit = Emit::Bitcode,

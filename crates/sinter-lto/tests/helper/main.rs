@@ -99,7 +99,7 @@ fn run(options: &Options, job: &Job) -> Result<Output, Error> {
 fn optimized(options: &Options, job: &Job) -> String {
     let options = Options {
         save_temps: true,
-        verify: true,
+        verify_output: true,
         ..options.clone()
     };
     let bitcode = run(&options, job).unwrap().optimized_bitcode;

@@ -58,11 +58,11 @@ pub struct Layout {
 /// The instructions in a partition, at most. Larger partitions repeat less and smaller ones spread
 /// and cache better, so this grows with the square root of the program, in rare steps.
 fn target_size(total: u64) -> u64 {
-    (SMALLEST_TARGET << ((total / (16 * SMALLEST_TARGET)).max(1).ilog2() / 2)).min(LARGEST_TARGET)
+    (SMALLEST_TARGET << ((total / (64 * SMALLEST_TARGET)).max(1).ilog2() / 2)).min(LARGEST_TARGET)
 }
 
-/// Each piece of a C file describes the file's types again, and an edit changes the file's checksum
-/// in all of them. So a large file with debug info gets only enough pieces to keep cores busy.
+/// Each piece of a C file describes the file's types again, and an edit that adds a line
+/// changes all the pieces after it. So a large file with debug info gets only enough pieces to keep cores busy.
 fn debug_target_size(cluster: &clusters::Cluster) -> u64 {
     (cluster.debug_file_size / 7).min(LARGEST_TARGET)
 }
