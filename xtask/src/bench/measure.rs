@@ -16,8 +16,9 @@ use wait4::Wait4;
 use crate::files;
 
 const INTERVAL: Duration = Duration::from_millis(20);
-/// Mapped files change slowly and are costly to ask about, so only every so many samples do.
-const SAMPLES_PER_MAPPING: u32 = 10;
+/// Mapped files change slowly and are costly to ask about. Asking takes one part in this many of a
+/// core's time, which a command that uses every core would lose.
+const PAUSE_FACTOR: u32 = 50;
 
 /// One run of a command.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -52,7 +53,6 @@ pub fn measure(command: &mut Command) -> Result<Sample> {
     Ok(Sample {
         seconds,
         cpu_seconds: (end.rusage.utime + end.rusage.stime).as_secs_f64(),
-        // The kernel knows the exact peak of the largest single process.
         peak_bytes: sampled.max(end.rusage.maxrss) as f64,
     })
 }
@@ -62,7 +62,7 @@ fn watch(running: &Receiver<u32>) -> u64 {
     let Ok(root) = running.recv() else { return 0 };
     let mut family = BTreeSet::from([root]);
     let mut seen = family.clone();
-    let (mut peak, mut mapped, mut samples) = (0, 0, 0);
+    let (mut peak, mut mapped, mut due) = (0, 0, Instant::now());
     while running.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
         for process in processes().filter(|&process| seen.insert(process)) {
             let parent = field(&describe(process, "status"), "PPid:");
@@ -71,10 +71,12 @@ fn watch(running: &Receiver<u32>) -> u64 {
             }
         }
         let each = |file| family.iter().map(move |&process| describe(process, file));
-        if samples % SAMPLES_PER_MAPPING == 0 {
+        let now = Instant::now();
+        // The kernel keeps the exact peak of a lone process.
+        if family.len() > 1 && now >= due {
             mapped = mapped_kib(each("smaps"));
+            due = now + now.elapsed() * PAUSE_FACTOR;
         }
-        samples += 1;
         let private: u64 = each("status")
             .map(|status| field(&status, "RssAnon:"))
             .sum();
