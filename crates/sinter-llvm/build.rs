@@ -3,14 +3,18 @@
 use std::env;
 use std::process::Command;
 
-const SHIM: [&str; 6] = [
+const SHIM: [&str; 7] = [
     "codegen",
     "modules",
     "observe",
     "optimize",
     "process",
     "selective",
+    "varloc",
 ];
+
+/// These work on every machine instruction.
+const HOT_SHIM: [&str; 2] = ["varloc_in", "varloc_out"];
 
 fn llvm_config(question: &str) -> String {
     let program = env::var_os("DEP_LLVM_22_CONFIG_PATH").expect(
@@ -46,7 +50,11 @@ fn main() {
             build.flag(flag);
         }
     }
+    let hot = (build.clone().opt_level(2))
+        .files(HOT_SHIM.map(|name| format!("shim/{name}.cpp")))
+        .compile_intermediates();
     build
+        .objects(hot)
         .files(SHIM.map(|name| format!("shim/{name}.cpp")))
         .compile("sinter-shim");
 }

@@ -53,8 +53,18 @@ pub struct Output {
     pub statistics: Vec<u8>,
     /// Warnings and remarks for the user. The cache keeps them too.
     pub diagnostics: Vec<Diagnostic>,
+    pub var_locations: VarLocationCounts,
     /// What the Job cost; `None` if it came from the cache.
     pub usage: Option<Usage>,
+}
+
+/// What Sinter's solver of variable locations did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct VarLocationCounts {
+    pub functions: u64,
+    pub ranges: u64,
+    /// The functions that it left to LLVM's pass.
+    pub fallbacks: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +86,8 @@ pub struct Usage {
     pub parse: Duration,
     pub optimize: Duration,
     pub codegen: Duration,
+    /// The part of `codegen` that went into finding variable locations.
+    pub var_locations: Duration,
     /// CPU time for the whole Job; for a worker's first, its start too.
     pub cpu: Duration,
     /// The most memory that the worker has held since it started.

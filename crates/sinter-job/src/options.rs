@@ -66,6 +66,24 @@ pub struct Options {
     pub block_address_map: bool,
     /// `--lto-unique-basic-block-section-names`.
     pub unique_block_section_names: bool,
+    /// `--sinter-var-locations`.
+    pub var_locations: VarLocations,
+}
+
+/// Who finds where source variables live.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum VarLocations {
+    /// `Sinter` on x86-64, and `Llvm` elsewhere.
+    #[default]
+    ByTarget,
+    Sinter,
+    Llvm,
+    /// As `Sinter`, but scopes are solved in a shuffled order and no block is ejected.
+    Unejected,
+    /// As `Sinter`, and the Job fails unless `Unejected` agrees and the checker confirms.
+    Checked,
+    /// Nobody: the baseline against which the others' costs are measured.
+    None,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -143,6 +161,7 @@ impl Default for Options {
             block_sections: BlockSections::default(),
             block_address_map: false,
             unique_block_section_names: false,
+            var_locations: VarLocations::default(),
         }
     }
 }

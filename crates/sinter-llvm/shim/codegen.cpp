@@ -1,6 +1,7 @@
 // Target machines with lld's options, and code generation.
 
 #include "shim.h"
+#include "varloc.h"
 
 #include "llvm/Analysis/RuntimeLibcallInfo.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
@@ -89,14 +90,14 @@ extern "C" TargetMachine *sinter_create_machine(LLVMModuleRef Ref, const Machine
 }
 
 extern "C" void sinter_generate_code(LLVMModuleRef Ref, TargetMachine *Machine, bool Assembly,
-                                     Bytes *Object, Bytes *Dwo, Bytes *Error) {
+                                     Locator *Locations, Bytes *Object, Bytes *Dwo, Bytes *Error) {
   TimeTraceScope Scope("codegen");
   Module &M = *unwrap(Ref);
   const TargetOptions &Options = Machine->Options;
   SmallVector<char, 0> ObjectBuffer, DwoBuffer;
   {
     raw_svector_ostream ObjectStream(ObjectBuffer), DwoStream(DwoBuffer);
-    legacy::PassManager Passes;
+    VarLocPasses Passes(Locations);
     Passes.add(new TargetLibraryInfoWrapperPass(
         TargetLibraryInfoImpl(M.getTargetTriple(), Options.VecLib)));
     // Without this nothing fails, but memset and its kin become loops over bytes.

@@ -9,6 +9,7 @@ mod pipeline;
 mod run;
 mod server;
 mod tools;
+mod varloc;
 
 pub use server::{replay, serve};
 

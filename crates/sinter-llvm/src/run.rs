@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use sinter_job::{Emit, Job, Options, Output, PlanSlice, Usage};
 
 use crate::llvm::{Context, Machine, Module, process};
+use crate::varloc::Locator;
 use crate::{Result, pipeline};
 
 /// The name that lld gives its module. It shows in messages and must not vary with the Job's place.
@@ -76,10 +77,12 @@ fn compile(
     }
     usage.optimize = lap();
 
+    let mut locator = Locator::new(options, &module.triple());
     (output.object, output.dwo) = match options.emit {
-        Emit::Object | Emit::Assembly => machine.generate_code(module)?,
+        Emit::Object | Emit::Assembly => machine.generate_code(module, &mut locator)?,
         Emit::Bitcode => (module.to_bitcode(), Vec::new()),
     };
+    (output.var_locations, usage.var_locations) = locator.finish()?;
     usage.codegen = lap();
     output.usage = Some(usage);
     Ok(output)

@@ -8,6 +8,7 @@ use sinter_job::{BlockSections, Emit, Options, Relocation};
 use super::Module;
 use super::shim::{self, MachineSettings, PipelineSettings, Text, checked};
 use crate::Result;
+use crate::varloc::Locator;
 
 pub struct Machine<'a> {
     raw: LLVMTargetMachineRef,
@@ -78,7 +79,11 @@ impl<'a> Machine<'a> {
     }
 
     /// Returns the object or assembly, and the split debug info.
-    pub fn generate_code(&self, module: Module) -> Result<(Vec<u8>, Vec<u8>)> {
+    pub fn generate_code(
+        &self,
+        module: Module,
+        locator: &mut Locator,
+    ) -> Result<(Vec<u8>, Vec<u8>)> {
         let (mut object, mut dwo) = (Vec::new(), Vec::new());
         let assembly = self.options.emit == Emit::Assembly;
         // SAFETY: all arguments outlive the call.
@@ -87,6 +92,7 @@ impl<'a> Machine<'a> {
                 module.raw,
                 self.raw,
                 assembly,
+                locator,
                 &raw mut object,
                 &raw mut dwo,
                 error,

@@ -6,6 +6,7 @@ mod machine;
 mod module;
 pub mod process;
 mod shim;
+pub mod varloc;
 
 use std::ffi::{CStr, c_char};
 

@@ -135,6 +135,7 @@ unsafe extern "C" {
         module: LLVMModuleRef,
         machine: LLVMTargetMachineRef,
         assembly: bool,
+        locator: &mut crate::varloc::Locator,
         object: Bytes,
         dwo: Bytes,
         error: Bytes,

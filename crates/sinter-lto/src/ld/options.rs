@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use sinter_job::{BlockSections, Cache, CachePolicy, Emit, Relocation, Remarks};
+use sinter_job::{BlockSections, Cache, CachePolicy, Emit, Relocation, Remarks, VarLocations};
 
 use super::args::{Arg, INPUT};
 use super::lld;
@@ -19,6 +19,8 @@ SINTER OPTIONS:
   --sinter-require-lto    Fail unless Sinter optimizes some bitcode in this link
   --sinter-use-lld[=PATH] Hand the whole link to lld
   --sinter-verify         Run LLVM's verifier after optimizing, as well as before
+  --sinter-var-locations=sinter|llvm
+                          Whose solver finds where variables live, for debuggers
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
                           Aim for partitions of this size";
@@ -145,6 +147,16 @@ impl Options {
             "require-lto" => self.require_lto = true,
             "verify" => self.job.verify_output = true,
             "use-lld" => self.use_lld = Some(path(arg).unwrap_or_else(lld::find)),
+            "var-locations" => {
+                self.job.var_locations = match arg.value.to_str() {
+                    Some("sinter") => VarLocations::Sinter,
+                    Some("llvm") => VarLocations::Llvm,
+                    Some("unejected") => VarLocations::Unejected,
+                    Some("checked") => VarLocations::Checked,
+                    Some("none") => VarLocations::None,
+                    _ => bail!("expected sinter, llvm, unejected, checked or none"),
+                }
+            }
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),
             _ => bail!("unknown option; --help lists Sinter's options at its end"),

@@ -83,6 +83,7 @@ pub fn write(
         .collect();
     let usages = || compiled.jobs.iter().filter_map(|job| job.usage);
     let total = |part: fn(Usage) -> Duration| usages().map(part).sum::<Duration>().as_secs_f64();
+    let locations = || compiled.jobs.iter().map(|job| job.var_locations);
     let stats = json!({
         "version": VERSION,
         "wall_seconds": clock.start.elapsed().as_secs_f64(),
@@ -110,6 +111,12 @@ pub fn write(
             "codegen_seconds": total(|usage| usage.codegen),
             "longest_cpu_seconds":
                 usages().map(|usage| usage.cpu).max().unwrap_or_default().as_secs_f64(),
+        },
+        "var_locations": {
+            "seconds": total(|usage| usage.var_locations),
+            "functions": locations().map(|counts| counts.functions).sum::<u64>(),
+            "ranges": locations().map(|counts| counts.ranges).sum::<u64>(),
+            "fallbacks": locations().map(|counts| counts.fallbacks).sum::<u64>(),
         },
         "plan": compiled.plan_stats,
     });

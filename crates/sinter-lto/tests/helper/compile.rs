@@ -1,6 +1,6 @@
 //! A Job's options, against `llc` and lld.
 
-use sinter_job::{Emit, Relocation, Remarks, Severity};
+use sinter_job::{Emit, Relocation, Remarks, Severity, VarLocations};
 
 use super::*;
 
@@ -50,6 +50,7 @@ fn without_optimization_the_object_is_llcs() {
         let options = Options {
             passes: Some("no-op-module".into()),
             relocation: Relocation::Pic,
+            var_locations: VarLocations::Llvm,
             ..Options::default()
         };
         let ours = run(&options, &job).unwrap().object;
@@ -78,6 +79,7 @@ fn a_whole_program_job_gives_llds_object() {
     job.plan.whole_program = true;
     let options = Options {
         relocation: Relocation::Pic,
+        var_locations: VarLocations::Llvm,
         ..Options::default()
     };
     assert!(
@@ -109,6 +111,7 @@ fn side_outputs_come_when_asked_for() {
         plain
             == Output {
                 object: plain.object.clone(),
+                var_locations: plain.var_locations,
                 ..Output::default()
             }
     );
