@@ -166,6 +166,7 @@ impl Link {
             Variant::Thin => "-flto=thin",
             _ => "-flto",
         });
+        clang.args(self.variant.target_flag());
         match linker {
             Linker::Sinter => clang.arg(files::flag("--ld-path=", &bench.sinter.ld())),
             Linker::Lld => {
@@ -239,7 +240,7 @@ impl Bench<'_> {
         Ok(())
     }
 
-    fn check_dwarf(&self, program: Program, executable: &Path) -> Result<()> {
+    pub fn check_dwarf(&self, program: Program, executable: &Path) -> Result<()> {
         if self.options.unchecked {
             return Ok(());
         }

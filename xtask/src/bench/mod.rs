@@ -3,6 +3,7 @@
 mod edit;
 mod formats;
 mod link;
+mod locations;
 mod measure;
 mod merge;
 mod race;
@@ -78,6 +79,10 @@ enum Area {
     Edit,
     /// Cached links, and builds in another folder, equal fresh links byte for byte
     Identity,
+    /// Variable locations: the solver's time and coverage, against LLVM's pass
+    Locations,
+    /// Variable locations: the memory that the solver adds, against LLVM's pass
+    LocationMemory,
 }
 
 /// What every area works with.
@@ -123,6 +128,8 @@ pub fn run(options: &Options) -> Result<()> {
             Area::Counts => speed::instructions(&bench),
             Area::Edit => edit::relink(&bench),
             Area::Identity => edit::identity(&bench),
+            Area::Locations => locations::programs(&bench),
+            Area::LocationMemory => locations::memory(&bench),
         }
     }
     let failures = bench.failures.get();

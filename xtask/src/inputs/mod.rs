@@ -55,9 +55,16 @@ pub enum Variant {
     Older(u32),
     /// As `Full`, from a copy of the sources in another folder.
     Moved,
+    /// As `Full`, for AArch64.
+    AArch64,
 }
 
 impl Variant {
+    /// What tells clang the target.
+    pub fn target_flag(self) -> Option<&'static str> {
+        (self == Variant::AArch64).then_some("--target=aarch64-linux-gnu")
+    }
+
     /// The LLVM whose clang compiles this variant.
     pub fn major(self) -> u32 {
         match self {
@@ -75,6 +82,7 @@ impl fmt::Display for Variant {
             Variant::Stripped => f.write_str("full"),
             Variant::Older(major) => write!(f, "llvm{major}-g"),
             Variant::Moved => f.write_str("moved-g"),
+            Variant::AArch64 => f.write_str("aarch64-g"),
         }
     }
 }
@@ -213,6 +221,7 @@ impl Recipe {
             Variant::Thin => "-flto=thin",
             _ => "-flto",
         });
+        clang.args(variant.target_flag());
         clang.args(self.flags.split_whitespace());
         clang.arg("-c").arg(self.root.join(source));
         clang.arg("-o").arg(object);

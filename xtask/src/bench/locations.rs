@@ -1,0 +1,167 @@
+//! Sinter's solver of variable locations, against LLVM's pass in the same link.
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde_json::Value;
+use sinter_testkit::Run;
+use std::path::{Path, PathBuf};
+
+use super::Bench;
+use super::link::Linker;
+use super::report::{self, Goal, Unit};
+use crate::files;
+use crate::inputs::{Program, Variant};
+use crate::tools::llvm;
+
+/// A partition size that no program reaches.
+const ONE_JOB: &str = "--sinter-partition-size=4000000000";
+const COVERED: &str = "sum_all_variables(#bytes in parent scope covered by DW_AT_location)";
+
+/// What one link's statistics say.
+struct Outcome {
+    file: PathBuf,
+    seconds: f64,
+    peak_bytes: f64,
+    fallbacks: f64,
+}
+
+/// Links each program with each solver.
+pub fn programs(bench: &Bench) {
+    bench.each_program(Program::value_variants(), |program| {
+        compare(bench, program, Variant::Full)?;
+        // rustc's standard library for AArch64, and Xerces, are not at hand.
+        if !matches!(program, Program::Cmark | Program::Xalan) {
+            compare(bench, program, Variant::AArch64)?;
+        }
+        Ok(())
+    });
+}
+
+/// The memory that each solver adds to the largest worker, over a link that finds no locations.
+pub fn memory(bench: &Bench) {
+    bench.each_program(&[Program::Mafft, Program::Spass], |program| {
+        for (shape, flags) in [("", &[][..]), (" as one Job", &[ONE_JOB][..])] {
+            let run = |mode| link(bench, program, Variant::Full, mode, flags);
+            let (base, peer) = (run("none")?.peak_bytes, run("llvm")?);
+            for (mode, bound) in [("sinter", Some(0.25)), ("unejected", None)] {
+                let ours = run(mode)?;
+                let what = |figure| format!("{program}{shape}, {mode}: {figure}");
+                let added = [&ours, &peer].map(|outcome| [outcome.peak_bytes - base]);
+                let (memory, time) = (what("added memory"), what("time"));
+                report::row(
+                    &memory,
+                    Unit::Bytes,
+                    &added[0],
+                    &added[1],
+                    Goal::Share(bound),
+                );
+                let seconds = ([ours.seconds], [peer.seconds]);
+                report::row(
+                    &time,
+                    Unit::Seconds,
+                    &seconds.0,
+                    &seconds.1,
+                    Goal::Faster(None),
+                );
+            }
+        }
+        Ok(())
+    });
+}
+
+fn compare(bench: &Bench, program: Program, variant: Variant) -> Result<()> {
+    let is_native = variant == Variant::Full;
+    let name = format!("{program}{}", if is_native { "" } else { ", AArch64" });
+    bench.inputs.objects(program, variant)?;
+    if bench.options.prepare {
+        return Ok(());
+    }
+    let run = |mode| link(bench, program, variant, mode, &[]);
+    let pairs = (0..bench.options.pairs).map(|_| Ok((run("sinter")?, run("llvm")?)));
+    let (ours, peer): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
+    let seconds = [&ours, &peer].map(|all| Vec::from_iter(all.iter().map(|one| one.seconds)));
+    let faster = Goal::Faster(Some(4.0));
+    report::row(
+        &format!("{name}: time"),
+        Unit::Seconds,
+        &seconds[0],
+        &seconds[1],
+        faster,
+    );
+
+    let (ours, peer) = (&ours[0], &peer[0]);
+    let covered = [covered_bytes(&ours.file)?, covered_bytes(&peer.file)?];
+    let what = format!("{name}: covered scope bytes");
+    report::row(
+        &what,
+        Unit::Count,
+        &covered[..1],
+        &covered[1..],
+        Goal::Share(None),
+    );
+    report::fact(
+        &format!("{name}: functions left to LLVM"),
+        &ours.fallbacks.to_string(),
+    );
+    ensure!(
+        covered[0] >= covered[1],
+        "{name} has less coverage than LLVM gives it"
+    );
+    if !bench.options.unchecked {
+        let is_same = code(&ours.file)? == code(&peer.file)?;
+        let outcome = if is_same { "identical" } else { "DIFFERS" };
+        report::fact(&format!("{name}: .text"), outcome);
+        ensure!(
+            is_same || !is_native,
+            "the code of {name} depends on the solver"
+        );
+        bench.check_dwarf(program, &ours.file)?;
+        run("checked")?;
+    }
+    Ok(())
+}
+
+fn link(
+    bench: &Bench,
+    program: Program,
+    variant: Variant,
+    mode: &str,
+    flags: &[&str],
+) -> Result<Outcome> {
+    let (file, stats) = (bench.scratch(mode), bench.scratch("stats.json"));
+    let mut command = bench
+        .link(program, variant)?
+        .command(bench, Linker::Sinter, &file)?;
+    command
+        .arg(format!("--sinter-var-locations={mode}"))
+        .arg("--threads=1")
+        .args(flags);
+    command
+        .arg(files::flag("--sinter-stats=", &stats))
+        .try_run()?;
+    let stats: Value = serde_json::from_str(&files::read(&stats)?)?;
+    let number = |path| stats.pointer(path).and_then(Value::as_f64).context(path);
+    Ok(Outcome {
+        file,
+        seconds: number("/var_locations/seconds")?,
+        peak_bytes: number("/peak_bytes/largest_worker")?,
+        fallbacks: number("/var_locations/fallbacks")?,
+    })
+}
+
+fn covered_bytes(file: &Path) -> Result<f64> {
+    let text = llvm("llvm-dwarfdump")?
+        .arg("--statistics")
+        .arg(file)
+        .try_run()?;
+    serde_json::from_str::<Value>(&text)?[COVERED]
+        .as_f64()
+        .context(COVERED)
+}
+
+fn code(file: &Path) -> Result<String> {
+    llvm("llvm-readelf")?
+        .arg("--hex-dump=.text")
+        .arg(file)
+        .try_run()
+}
