@@ -1,10 +1,13 @@
-// Whole bitcode files, symbol tables and lists of used symbols, of which LLVM's C API knows nothing.
+// Whole bitcode files, symbol tables, lists of used symbols and names of library calls, of which
+// LLVM's C API knows nothing.
 
 #include "shim.h"
 
+#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/RuntimeLibcalls.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Object/IRSymtab.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
@@ -19,6 +22,16 @@ extern "C" void sinter_retain(LLVMModuleRef Ref, const Text *Names, size_t Count
       Values.push_back(Value);
   if (!Values.empty())
     appendToCompilerUsed(M, Values);
+}
+
+// Sets `Found` for each name that a pass or code generation may call on its own.
+extern "C" void sinter_find_library_calls(LLVMModuleRef Ref, const Text *Names, size_t Count,
+                                          bool *Found) {
+  TargetLibraryInfoImpl Library(unwrap(Ref)->getTargetTriple());
+  LibFunc Function;
+  for (size_t I = 0; I < Count; ++I)
+    Found[I] = Library.getLibFunc(Names[I].ref(), Function) ||
+               !RTLIB::RuntimeLibcallsInfo::lookupLibcallImplName(Names[I].ref()).empty();
 }
 
 // With a null `Upgraded`, verifies the modules instead of writing them.

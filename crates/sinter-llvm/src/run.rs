@@ -93,6 +93,7 @@ fn apply_plan(module: &mut Module, plan: &PlanSlice, options: &Options) -> Resul
         module.set_argument(function, *index, *bits)?;
     }
     module.retain(&plan.retained);
+    module.rename_library_namesakes(&plan.retained);
     if options.opt_level > 0 && !plan.whole_program {
         module.remove_stores_to_constants();
     }

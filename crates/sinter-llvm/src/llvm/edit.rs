@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::CStr;
 
+use llvm_sys::LLVMLinkage::LLVMInternalLinkage;
 use llvm_sys::LLVMTypeKind::*;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
@@ -61,6 +62,51 @@ impl Module<'_> {
         let names: Vec<shim::Text> = names.iter().map(shim::Text::new).collect();
         // SAFETY: the module is live, and the names outlive the call.
         unsafe { shim::sinter_retain(self.raw, names.as_ptr(), names.len()) }
+    }
+
+    /// Renames each internal symbol that is named like a library function, unless it is `retained`.
+    /// It would otherwise get the calls that LLVM makes up for code from other files.
+    pub fn rename_library_namesakes(&mut self, retained: &[Vec<u8>]) {
+        // SAFETY: the module is live, names are copied before any changes, and `found` has a place
+        // for each.
+        unsafe {
+            let globals = chain(LLVMGetFirstFunction(self.raw), LLVMGetNextFunction)
+                .chain(chain(LLVMGetFirstGlobal(self.raw), LLVMGetNextGlobal))
+                .chain(chain(
+                    LLVMGetFirstGlobalAlias(self.raw),
+                    LLVMGetNextGlobalAlias,
+                ))
+                .chain(chain(
+                    LLVMGetFirstGlobalIFunc(self.raw),
+                    LLVMGetNextGlobalIFunc,
+                ));
+            let named = |global| {
+                let mut length = 0;
+                let name = LLVMGetValueName2(global, &mut length).cast::<u8>();
+                (length > 0).then(|| (global, std::slice::from_raw_parts(name, length).to_vec()))
+            };
+            let internal: Vec<(LLVMValueRef, Vec<u8>)> = globals
+                .filter(|&global| LLVMGetLinkage(global) == LLVMInternalLinkage)
+                .filter_map(named)
+                .collect();
+            let names: Vec<shim::Text> = internal
+                .iter()
+                .map(|(_, name)| shim::Text::new(name))
+                .collect();
+            let mut found = vec![false; names.len()];
+            shim::sinter_find_library_calls(
+                self.raw,
+                names.as_ptr(),
+                names.len(),
+                found.as_mut_ptr(),
+            );
+            for ((global, name), found) in internal.iter().zip(found) {
+                if found && !retained.contains(name) {
+                    let name = [name.as_slice(), b".llvm.0"].concat();
+                    LLVMSetValueName2(*global, name.as_ptr().cast(), name.len());
+                }
+            }
+        }
     }
 
     /// The planner makes a variable constant if the only stores that can run leave it as it is.

@@ -97,6 +97,12 @@ unsafe extern "C" {
     pub safe fn sinter_print_timers();
 
     pub fn sinter_retain(module: LLVMModuleRef, names: *const Text, count: usize);
+    pub fn sinter_find_library_calls(
+        module: LLVMModuleRef,
+        names: *const Text,
+        count: usize,
+        found: *mut bool,
+    );
     pub fn sinter_reread(
         context: LLVMContextRef,
         file: Text,
