@@ -6,7 +6,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // Huge pages swell the heaps of this process and its workers, and gain them next to no time.
-    let _ = nix::sys::prctl::set_thp_disable(true);
     sinter_lto::ld::main(std::env::args_os().skip(1).collect())
 }
