@@ -10,6 +10,7 @@ use std::process::Command;
 
 use super::Bench;
 use super::report::{self, Goal, Unit};
+use crate::inputs::workloads::Purpose;
 use crate::inputs::{Program, Variant};
 use crate::tools::{self, llvm};
 use crate::{files, sinter};
@@ -162,10 +163,7 @@ impl Link {
     /// The command that clang would run, so that clang's own time and memory are not measured.
     pub fn command(&self, bench: &Bench, linker: Linker, output: &Path) -> Result<Command> {
         let mut clang = llvm("clang")?;
-        clang.args(["-###", "-O2"]).arg(match self.variant {
-            Variant::Thin => "-flto=thin",
-            _ => "-flto",
-        });
+        clang.args(["-###", "-O2"]).arg(self.variant.lto_flag());
         clang.args(self.variant.target_flag());
         match linker {
             Linker::Sinter => clang.arg(files::flag("--ld-path=", &bench.sinter.ld())),
@@ -199,6 +197,15 @@ impl Link {
         Ok((format!("{program} {} link", self.variant), command))
     }
 
+    /// What lld links, made now unless an earlier run left it.
+    pub fn lld_build(&self, bench: &Bench, program: Program) -> Result<PathBuf> {
+        let output = self.lld_output(bench, program)?;
+        if !output.exists() {
+            self.command(bench, Linker::Lld, &output)?.try_run()?;
+        }
+        Ok(output)
+    }
+
     fn lld_output(&self, bench: &Bench, program: Program) -> Result<PathBuf> {
         bench.kept(program, &format!("{}-lld", self.variant))
     }
@@ -217,12 +224,7 @@ impl Bench<'_> {
 
     /// The program as lld's full LTO builds it.
     pub fn reference(&self, program: Program) -> Result<PathBuf> {
-        let link = self.link(program, Variant::Full)?;
-        let output = link.lld_output(self, program)?;
-        if !output.exists() {
-            link.command(self, Linker::Lld, &output)?.try_run()?;
-        }
-        Ok(output)
+        self.link(program, Variant::Full)?.lld_build(self, program)
     }
 
     /// Fails unless Sinter built the executable, and it computes what lld's build does.
@@ -231,7 +233,7 @@ impl Bench<'_> {
             return Ok(());
         }
         sinter::check_stamp(executable)?;
-        let workload = self.inputs.workload(program)?;
+        let workload = self.inputs.workload(program, Purpose::Timed)?;
         let expected = workload.result(&self.reference(program)?)?;
         ensure!(
             workload.result(executable)? == expected,
@@ -269,7 +271,8 @@ impl Bench<'_> {
     }
 }
 
-fn code_size(executable: &Path) -> Result<f64> {
+/// The bytes of machine code in an executable.
+pub fn code_size(executable: &Path) -> Result<f64> {
     let sections = llvm("llvm-size")?
         .arg("--format=sysv")
         .arg(executable)

@@ -2,6 +2,7 @@
 
 mod edit;
 mod formats;
+mod guided;
 mod link;
 mod locations;
 mod measure;
@@ -44,6 +45,9 @@ pub struct Options {
     /// How many seeded edits to relink
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
     edits: u64,
+    /// Which inlining policies to compare, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "trace,greedy,tiers")]
+    policies: Vec<guided::Policy>,
     /// Only fetches and compiles the inputs
     #[arg(long)]
     prepare: bool,
@@ -83,6 +87,14 @@ enum Area {
     Locations,
     /// Variable locations: the memory that the solver adds, against LLVM's pass
     LocationMemory,
+    /// With a profile: each inlining policy, against clang's PGO with full LTO
+    Guided,
+    /// With a profile: the link, against clang's PGO with ThinLTO
+    GuidedLink,
+    /// The run time of training builds, against plain LTO's builds
+    Training,
+    /// The run time of code that training never reached, against plain LTO
+    Unreached,
 }
 
 /// What every area works with.
@@ -130,6 +142,10 @@ pub fn run(options: &Options) -> Result<()> {
             Area::Identity => edit::identity(&bench),
             Area::Locations => locations::programs(&bench),
             Area::LocationMemory => locations::memory(&bench),
+            Area::Guided => guided::policies(&bench),
+            Area::GuidedLink => guided::link_time(&bench),
+            Area::Training => guided::training(&bench),
+            Area::Unreached => guided::unreached(&bench),
         }
     }
     let failures = bench.failures.get();

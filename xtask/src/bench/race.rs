@@ -12,6 +12,8 @@ use crate::files;
 /// Quick commands run more often than asked, until they have taken this long or this many turns.
 const ENOUGH_SECONDS: f64 = 0.5;
 const ENOUGH_TURNS: usize = 41;
+/// A program's run time varies so much that fewer turns say nothing.
+const LEAST_RUN_TURNS: u16 = 11;
 
 /// The runs of one command.
 pub struct Runs(pub Vec<Sample>);
@@ -69,6 +71,22 @@ impl Bench<'_> {
             }
         }
         Ok((our_runs, their_runs))
+    }
+
+    /// What `time` gives for each of several sides. They take turns, and each turn starts with
+    /// the next side.
+    pub fn take_turns(
+        &self,
+        sides: usize,
+        mut time: impl FnMut(usize) -> Result<f64>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let mut times = vec![Vec::new(); sides];
+        for turn in 0..usize::from(self.options.pairs.max(LEAST_RUN_TURNS)) {
+            for side in (turn..turn + sides).map(|side| side % sides) {
+                times[side].push(time(side)?);
+            }
+        }
+        Ok(times)
     }
 
     /// A peer's last results, if the user allows reusing them.

@@ -1,5 +1,7 @@
 //! Prints each figure beside its peer's, as the rows of a Markdown table.
 
+use crate::inputs::Program;
+
 /// What a figure counts.
 #[derive(Clone, Copy)]
 pub enum Unit {
@@ -26,14 +28,42 @@ pub fn heading(title: &str) {
 
 /// Prints the medians of both sides, and the median of the ratios of their pairs.
 pub fn row(what: &str, unit: Unit, ours: &[f64], peer: &[f64], goal: Goal) {
-    let pairs = ours.iter().zip(peer.iter().cycle());
-    let ratios: Vec<f64> = match goal {
-        Goal::Faster(_) => pairs.map(|(ours, peer)| peer / ours).collect(),
-        Goal::Share(_) => pairs.map(|(ours, peer)| ours / peer).collect(),
-    };
+    let ratios = goal.ratios(ours, peer);
     let [ours, peer] = [ours, peer].map(|figures| unit.show(median(figures)));
     let ratio = goal.show_all(&ratios);
     line([what, &ours, &peer, &ratio, &goal.verdict(median(&ratios))]);
+}
+
+/// Rows that each program has, and the ratios that go into their geometric means.
+#[derive(Default)]
+pub struct Means(Vec<(String, Goal, Vec<f64>)>);
+
+impl Means {
+    /// Prints a program's row. The first goal is for that row, the second for the mean.
+    pub fn row(
+        &mut self,
+        program: Program,
+        what: &str,
+        unit: Unit,
+        [ours, peer]: [&[f64]; 2],
+        [each, mean]: [Goal; 2],
+    ) {
+        row(&format!("{program}: {what}"), unit, ours, peer, each);
+        let ratio = median(&each.ratios(ours, peer));
+        match self.0.iter_mut().find(|(known, ..)| known == what) {
+            Some((.., ratios)) => ratios.push(ratio),
+            None => self.0.push((what.into(), mean, vec![ratio])),
+        }
+    }
+
+    /// Prints the means.
+    pub fn print(self) {
+        for (what, goal, ratios) in self.0 {
+            let logarithm = ratios.iter().map(|ratio| ratio.ln()).sum::<f64>();
+            let mean = (logarithm / ratios.len() as f64).exp();
+            ratio(&format!("geometric mean: {what}"), &[mean], goal);
+        }
+    }
 }
 
 /// Prints a ratio that has no figures of its own.
@@ -83,6 +113,14 @@ impl Unit {
 }
 
 impl Goal {
+    fn ratios(self, ours: &[f64], peer: &[f64]) -> Vec<f64> {
+        let pairs = ours.iter().zip(peer.iter().cycle());
+        match self {
+            Goal::Faster(_) => pairs.map(|(ours, peer)| peer / ours).collect(),
+            Goal::Share(_) => pairs.map(|(ours, peer)| ours / peer).collect(),
+        }
+    }
+
     fn show(self, ratio: f64) -> String {
         match self {
             Goal::Faster(_) => format!("{}x", digits(ratio)),

@@ -8,46 +8,37 @@ use std::path::{Path, PathBuf};
 use super::Bench;
 use super::link::Linker;
 use super::measure::measure;
-use super::report::{self, Goal, Unit};
+use super::report::{Goal, Means, Unit};
 use crate::files;
-use crate::inputs::workloads::Workload;
+use crate::inputs::workloads::{Purpose, Workload};
 use crate::inputs::{Program, Variant};
 use crate::tools::llvm;
 
-const LEAST_PAIRS: u16 = 11;
-
 /// Times each program's workload.
 pub fn time(bench: &Bench) {
-    compare(bench, Unit::Seconds, |workload, builds| {
-        let mut times = [Vec::new(), Vec::new()];
-        for turn in 0..usize::from(bench.options.pairs.max(LEAST_PAIRS)) {
-            for side in [turn % 2, 1 - turn % 2] {
-                let mut command = workload.command(&[builds[side].clone().into()]);
-                times[side].push(measure(&mut command)?.seconds);
-            }
-        }
-        Ok(times)
+    compare(bench, Unit::Seconds, |program, builds| {
+        bench.run_times(program, Purpose::Timed, builds)
     });
 }
 
 /// Counts the instructions of each program's workload.
 pub fn instructions(bench: &Bench) {
-    compare(bench, Unit::Count, |workload, [ours, peer]| {
-        Ok([
-            vec![count(bench, workload, ours)?],
-            vec![count(bench, workload, peer)?],
-        ])
+    compare(bench, Unit::Count, |program, builds| {
+        let workload = bench.inputs.workload(program, Purpose::Timed)?;
+        let counts = builds
+            .iter()
+            .map(|build| Ok(vec![count(bench, &workload, build)?]));
+        counts.collect()
     });
 }
 
 fn compare(
     bench: &Bench,
     unit: Unit,
-    figures: impl Fn(&Workload, &[PathBuf; 2]) -> Result<[Vec<f64>; 2]>,
+    figures: impl Fn(Program, &[PathBuf]) -> Result<Vec<Vec<f64>>>,
 ) {
-    let mut logarithms = Vec::new();
+    let mut means = Means::default();
     bench.each_program(Program::value_variants(), |program| {
-        let workload = bench.inputs.workload(program)?;
         let builds = [
             bench.scratch(&format!("{program}-sinter")),
             bench.reference(program)?,
@@ -60,20 +51,12 @@ fn compare(
             link.command(bench, Linker::Sinter, &builds[0])?.try_run()?;
         }
         bench.check_program(program, &builds[0])?;
-        let [ours, peer] = figures(&workload, &builds)?;
-        report::row(&program.to_string(), unit, &ours, &peer, Goal::Share(None));
-        let ratios: Vec<f64> = ours
-            .iter()
-            .zip(peer)
-            .map(|(ours, peer)| ours / peer)
-            .collect();
-        logarithms.push(report::median(&ratios).ln());
+        let figures = figures(program, &builds)?;
+        let goals = [Goal::Share(None), Goal::Share(Some(1.01))];
+        means.row(program, "full LTO", unit, [&figures[0], &figures[1]], goals);
         Ok(())
     });
-    if !logarithms.is_empty() {
-        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
-        report::ratio("geometric mean", &[mean], Goal::Share(Some(1.01)));
-    }
+    means.print();
 }
 
 fn count(bench: &Bench, workload: &Workload, executable: &Path) -> Result<f64> {

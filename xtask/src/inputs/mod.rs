@@ -6,8 +6,10 @@
 mod debian;
 pub mod edits;
 mod generated;
+mod pgo;
 mod recipes;
 mod rust;
+mod training;
 pub mod workloads;
 
 use anyhow::Result;
@@ -57,12 +59,26 @@ pub enum Variant {
     Moved,
     /// As `Full`, for AArch64.
     AArch64,
+    /// What clang's front end makes, without debug info, before any pass has run.
+    Unoptimized,
+    /// `-flto -fprofile-use`, after training.
+    PgoFull,
+    /// `-flto=thin -fprofile-use`, after training.
+    PgoThin,
 }
 
 impl Variant {
     /// What tells clang the target.
     pub fn target_flag(self) -> Option<&'static str> {
         (self == Variant::AArch64).then_some("--target=aarch64-linux-gnu")
+    }
+
+    /// What tells clang the kind of LTO.
+    pub fn lto_flag(self) -> &'static str {
+        match self {
+            Variant::Thin | Variant::PgoThin => "-flto=thin",
+            _ => "-flto",
+        }
     }
 
     /// The LLVM whose clang compiles this variant.
@@ -83,6 +99,9 @@ impl fmt::Display for Variant {
             Variant::Older(major) => write!(f, "llvm{major}-g"),
             Variant::Moved => f.write_str("moved-g"),
             Variant::AArch64 => f.write_str("aarch64-g"),
+            Variant::Unoptimized => f.write_str("unoptimized"),
+            Variant::PgoFull => f.write_str("pgo-full"),
+            Variant::PgoThin => f.write_str("pgo-thin"),
         }
     }
 }
@@ -164,11 +183,15 @@ impl Inputs {
                 (_, Variant::Stripped) => self
                     .objects(program, Variant::Full)?
                     .rewrite(dir, &["--strip-debug"]),
-                (Program::Cmark, Variant::Thin) => rust::build(dir),
+                (Program::Cmark, Variant::Thin) => rust::build(dir, "-g"),
                 // Without its summary, lld takes rustc's ThinLTO bitcode for full LTO.
                 (Program::Cmark, Variant::Full) => {
                     self.objects(program, Variant::Thin)?.rewrite(dir, &[])
                 }
+                (Program::Cmark, Variant::PgoFull) => {
+                    self.objects(program, Variant::PgoThin)?.rewrite(dir, &[])
+                }
+                (_, Variant::PgoFull | Variant::PgoThin) => self.build_pgo(program, variant, dir),
                 (_, Variant::Moved) => {
                     let copy = dir.join("another/checkout");
                     self.recipe(program)?.moved_to(copy)?.build(variant, dir)
@@ -177,6 +200,17 @@ impl Inputs {
             }
         })?;
         Ok(Objects { dir })
+    }
+
+    /// An object whose `main` runs a Lua script on several threads.
+    pub fn threaded_lua_main(&self) -> Result<PathBuf> {
+        let dir = once(self.folder(Program::Lua, "threads"), |dir| {
+            let source = files::workspace().join("xtask/workloads/threads.c");
+            let recipe = self.recipe(Program::Lua)?;
+            let mut clang = recipe.compiler(Variant::Full, &source, &dir.join("threads.o"))?;
+            clang.args(["-Isrc", "-g0"]).try_run().map(drop)
+        })?;
+        Ok(dir.join("threads.o"))
     }
 
     /// The objects of `Variant::Full`, each made into something else by a tool of LLVM.
@@ -216,11 +250,11 @@ impl Recipe {
         prefix_map.push("=.");
         let mut clang = llvm_version(variant.major(), "clang")?;
         clang.current_dir(&self.root);
-        clang.args(["-O2", "-w", "-g"]).arg(prefix_map);
-        clang.arg(match variant {
-            Variant::Thin => "-flto=thin",
-            _ => "-flto",
-        });
+        clang.args(["-O2", "-w"]).arg(prefix_map);
+        match variant {
+            Variant::Unoptimized => clang.args(["-emit-llvm", "-Xclang", "-disable-llvm-passes"]),
+            _ => clang.args(["-g", variant.lto_flag()]),
+        };
         clang.args(variant.target_flag());
         clang.args(self.flags.split_whitespace());
         clang.arg("-c").arg(self.root.join(source));

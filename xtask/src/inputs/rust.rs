@@ -8,12 +8,15 @@ use crate::files;
 use crate::tools::{self, llvm};
 
 const PACKAGE: &str = "pulldown-cmark@0.13.0";
+/// Where `build` leaves the program as rustc linked it.
+pub const EXECUTABLE: &str = "installed/bin/pulldown-cmark";
 
-/// Fills `dir` with rustc's bitcode. `rlibs.rsp` lists the same code as rustc packed it.
-pub fn build(dir: &Path) -> Result<()> {
+/// Fills `dir` with the bitcode that rustc makes under `flag`. `rlibs.rsp` lists the same code as
+/// rustc packed it.
+pub fn build(dir: &Path, flag: &str) -> Result<()> {
     let link_line = dir.join("link-line");
     let flags = [
-        "-g",
+        flag,
         "-Copt-level=2",
         "-Csave-temps",
         "-Clinker-plugin-lto",

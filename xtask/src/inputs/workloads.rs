@@ -1,4 +1,4 @@
-//! A short, repeatable run of each program, with output that can be compared.
+//! Short, repeatable runs of each program, with output that can be compared.
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -9,56 +9,95 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Inputs, Program};
+use super::{Inputs, Program, training};
 use crate::files::{self, once};
 
-/// A program's arguments, and the folder of data that it runs in.
+pub(super) const AMINO_ACIDS: &[u8] = b"ACDEFGHIKLMNPQRSTVWY";
+
+/// What a workload is for.
+#[derive(Clone, Copy, Debug)]
+pub enum Purpose {
+    /// The one run whose result is checked and whose speed is measured.
+    Timed,
+    /// Gathering a profile.
+    Training,
+    /// Reaching almost no code. The run may end with a failure.
+    Usage,
+}
+
+/// The arguments of a program's runs, and the folder of data that they run in.
 pub struct Workload {
     program: Program,
+    runs: &'static [&'static str],
     dir: PathBuf,
 }
 
 impl Inputs {
     /// Writes the data that a program runs on.
-    pub fn workload(&self, program: Program) -> Result<Workload> {
-        let dir = once(self.folder(program, "workload"), |dir| {
-            let write = |name: &str, text: &str| Ok(fs::write(dir.join(name), text)?);
-            match program {
-                Program::Xalan => {
-                    write("report.xsl", include_str!("../../workloads/report.xsl"))?;
-                    write("orders.xml", &orders()?)
-                }
-                Program::Spass => write("rings.dfg", include_str!("../../workloads/rings.dfg")),
-                Program::Mafft => write("proteins.fasta", &proteins()?),
-                Program::Sqlite => Ok(()),
-                Program::Lua => write("mix.lua", include_str!("../../workloads/mix.lua")),
-                Program::Bzip2 => write("text.md", &markdown(6_000)?),
-                Program::Cmark => write("text.md", &markdown(40_000)?),
-            }
-        })?;
-        Ok(Workload { program, dir })
+    pub fn workload(&self, program: Program, purpose: Purpose) -> Result<Workload> {
+        let dir = match purpose {
+            Purpose::Training => once(self.folder(program, "training"), |dir| {
+                training::write_data(program, dir)
+            }),
+            _ => once(self.folder(program, "workload"), |dir| {
+                write_data(program, dir)
+            }),
+        }?;
+        let runs = match purpose {
+            Purpose::Timed => timed_run(program),
+            Purpose::Training => training::runs(program),
+            Purpose::Usage => &["-?"],
+        };
+        Ok(Workload { program, runs, dir })
+    }
+}
+
+fn write_data(program: Program, dir: &Path) -> Result<()> {
+    let write = |name: &str, text: &str| Ok(fs::write(dir.join(name), text)?);
+    match program {
+        Program::Xalan => {
+            write("report.xsl", include_str!("../../workloads/report.xsl"))?;
+            write("orders.xml", &orders()?)
+        }
+        Program::Spass => write("rings.dfg", include_str!("../../workloads/rings.dfg")),
+        Program::Mafft => {
+            let proteins = family(&mut Rng::with_seed(2), "protein", AMINO_ACIDS, 28, 400)?;
+            write("proteins.fasta", &proteins)
+        }
+        Program::Sqlite => Ok(()),
+        Program::Lua => write("mix.lua", include_str!("../../workloads/mix.lua")),
+        Program::Bzip2 => write("text.md", &markdown(6_000)?),
+        Program::Cmark => write("text.md", &markdown(40_000)?),
+    }
+}
+
+fn timed_run(program: Program) -> &'static [&'static str] {
+    match program {
+        Program::Xalan => &["orders.xml report.xsl"],
+        Program::Spass => &["-Loops=55 -PStatistic=0 -PProblem=0 rings.dfg"],
+        Program::Mafft => &["-L -P -b 62 -i proteins.fasta"],
+        Program::Sqlite => &["--memdb --size 15 --verify"],
+        Program::Lua => &["mix.lua"],
+        Program::Bzip2 => &["--compress --stdout text.md"],
+        Program::Cmark => &["--enable-tables text.md"],
     }
 }
 
 impl Workload {
-    fn arguments(&self) -> &'static str {
-        match self.program {
-            Program::Xalan => "orders.xml report.xsl",
-            Program::Spass => "-Loops=55 -PStatistic=0 -PProblem=0 rings.dfg",
-            Program::Mafft => "-L -P -b 62 -i proteins.fasta",
-            Program::Sqlite => "--memdb --size 15 --verify",
-            Program::Lua => "mix.lua",
-            Program::Bzip2 => "--compress --stdout text.md",
-            Program::Cmark => "--enable-tables text.md",
-        }
+    /// The command of each run. `words` ends with the program's executable.
+    pub fn commands(&self, words: &[OsString]) -> Vec<Command> {
+        let command = |arguments: &&str| {
+            let mut command = Command::new(&words[0]);
+            command.args(&words[1..]).args(arguments.split(' '));
+            command.current_dir(&self.dir);
+            command
+        };
+        self.runs.iter().map(command).collect()
     }
 
-    /// The command that runs the workload. `words` ends with the program's executable.
+    /// The command of the first run.
     pub fn command(&self, words: &[OsString]) -> Command {
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).args(self.arguments().split(' '));
-        command.current_dir(&self.dir);
-        command
+        self.commands(words).swap_remove(0)
     }
 
     /// What an executable computes, without the times that some programs print.
@@ -92,7 +131,7 @@ fn lines_with(printed: &[u8], mark: &str) -> Vec<u8> {
     lines.collect::<String>().into_bytes()
 }
 
-fn words(rng: &mut Rng, count: usize) -> String {
+pub(super) fn words(rng: &mut Rng, count: usize) -> String {
     const SYLLABLES: [&str; 12] = [
         "ka", "ro", "min", "te", "sul", "a", "ven", "di", "op", "lu", "shi", "bra",
     ];
@@ -119,19 +158,23 @@ fn orders() -> Result<String> {
     Ok(text + "</orders>\n")
 }
 
-/// Mutated copies of one sequence.
-fn proteins() -> Result<String> {
-    const ACIDS: &[u8] = b"ACDEFGHIKLMNPQRSTVWY";
-    let mut rng = Rng::with_seed(2);
-    let acid = |rng: &mut Rng| char::from(ACIDS[rng.usize(..ACIDS.len())]);
-    let ancestor: Vec<char> = (0..400).map(|_| acid(&mut rng)).collect();
+/// Mutated copies of one sequence, in FASTA format.
+pub(super) fn family(
+    rng: &mut Rng,
+    name: &str,
+    letters: &[u8],
+    members: usize,
+    length: usize,
+) -> Result<String> {
+    let letter = |rng: &mut Rng| char::from(letters[rng.usize(..letters.len())]);
+    let ancestor: Vec<char> = (0..length).map(|_| letter(rng)).collect();
     let mut text = String::new();
-    for id in 0..28 {
-        writeln!(text, ">protein{id}")?;
+    for id in 0..members {
+        writeln!(text, ">{name}{id}")?;
         for &inherited in &ancestor {
             match rng.usize(..20) {
                 0 => {}
-                1..5 => text.push(acid(&mut rng)),
+                1..5 => text.push(letter(rng)),
                 _ => text.push(inherited),
             }
         }
