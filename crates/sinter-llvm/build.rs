@@ -3,12 +3,13 @@
 use std::env;
 use std::process::Command;
 
-const SHIM: [&str; 7] = [
+const SHIM: &[&str] = &[
     "codegen",
     "modules",
     "observe",
     "optimize",
     "process",
+    "rewrite",
     "selective",
     "varloc",
 ];
@@ -55,6 +56,6 @@ fn main() {
         .compile_intermediates();
     build
         .objects(hot)
-        .files(SHIM.map(|name| format!("shim/{name}.cpp")))
+        .files(SHIM.iter().map(|name| format!("shim/{name}.cpp")))
         .compile("sinter-shim");
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::rewrite::{Frame, Name};
+
 /// One module to optimize and compile. With the link's [`Options`](crate::Options), it is all
 /// that its [`Output`] depends on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,10 @@ pub struct PlanSlice {
     pub retained: Vec<Vec<u8>>,
     /// Its assembly may read files, which its key doesn't cover. It is never cached.
     pub reads_files: bool,
+    /// What to do to functions before any pass runs.
+    pub rewrites: Vec<(Name, Frame<Name>)>,
+    /// The symbols that those name.
+    pub names: Vec<Vec<u8>>,
 }
 
 /// The result of a Job. A part that the options didn't ask for is empty.

@@ -11,6 +11,7 @@ mod job;
 mod options;
 mod pool;
 pub mod protocol;
+pub mod rewrite;
 mod tools;
 
 pub use cache::{Cache, CachePolicy};

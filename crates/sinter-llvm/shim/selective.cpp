@@ -22,7 +22,7 @@ static uint64_t fingerprint(const Function &F) {
 
 PreservedAnalyses RememberPass::run(Module &M, ModuleAnalysisManager &) {
   for (const Function &F : M)
-    if (!F.isDeclaration() && F.hasName())
+    if (!F.isDeclaration() && F.hasName() && !F.hasFnAttribute("sinter-rewritten"))
       Seen[F.getName()] = fingerprint(F);
   return PreservedAnalyses::all();
 }

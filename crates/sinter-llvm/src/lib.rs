@@ -6,6 +6,7 @@
 #[allow(unsafe_code)]
 mod llvm;
 mod pipeline;
+mod rewrite;
 mod run;
 mod server;
 mod tools;

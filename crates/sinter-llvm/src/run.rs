@@ -7,7 +7,7 @@ use sinter_job::{Emit, Job, Options, Output, PlanSlice, Usage};
 
 use crate::llvm::{Context, Machine, Module, process};
 use crate::varloc::Locator;
-use crate::{Result, pipeline};
+use crate::{Result, pipeline, rewrite};
 
 /// The name that lld gives its module. It shows in messages and must not vary with the Job's place.
 const MODULE_NAME: &str = "ld-temp.o";
@@ -62,8 +62,8 @@ fn compile(
     }
     usage.parse = lap();
 
-    apply_plan(&mut module, &job.plan, options)?;
     let machine = Machine::new(&mut module, options, dwo_path)?;
+    apply_plan(&mut module, &machine, &job.plan, options)?;
     let passes = pipeline::choose(&module, &job.plan, options);
     machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
     if options.verify_output {
@@ -88,10 +88,16 @@ fn compile(
     Ok(output)
 }
 
-fn apply_plan(module: &mut Module, plan: &PlanSlice, options: &Options) -> Result<()> {
+fn apply_plan(
+    module: &mut Module,
+    machine: &Machine,
+    plan: &PlanSlice,
+    options: &Options,
+) -> Result<()> {
     for (function, index, bits) in &plan.constant_arguments {
         module.set_argument(function, *index, *bits)?;
     }
+    rewrite::apply(module.ir(), machine, plan)?;
     module.retain(&plan.retained);
     module.rename_library_namesakes(&plan.retained);
     if options.opt_level > 0 && !plan.whole_program {

@@ -14,13 +14,14 @@ pub enum Decision {
     FixArgument,
     DropUncalled,
     InferEffects,
+    Devirtualize,
     OfferForInlining,
 }
 
 #[derive(Debug)]
 pub struct Fuel {
     limit: Option<u64>,
-    taken: [u64; 8],
+    taken: [u64; 32],
     last: Option<(Decision, Id)>,
 }
 
@@ -28,7 +29,7 @@ impl Fuel {
     pub fn new(limit: Option<u64>) -> Self {
         Self {
             limit,
-            taken: [0; 8],
+            taken: [0; 32],
             last: None,
         }
     }
@@ -65,6 +66,7 @@ impl Fuel {
             Decision::FixArgument => "fix an argument that is the same at all calls of",
             Decision::DropUncalled => "remove, since no call of it can run,",
             Decision::InferEffects => "infer the effects of",
+            Decision::Devirtualize => "call a target directly in",
             Decision::OfferForInlining => "copy into other partitions",
         };
         let symbol = program.symbol(id);

@@ -25,12 +25,17 @@ impl Plan<'_> {
         let used_lists = self.used_lists[partition.number as usize]
             .iter()
             .map(|(list, _)| *list);
+        let mut copies: Vec<Id> = partition.copies.iter().copied().collect();
+        copies.sort_by_key(|id| id.index());
+        let (rewrites, named) = self.improvements.rewrites.slice(&partition.own, &copies);
+        let own = partition.own.iter().copied().chain(used_lists);
         let view = View {
             plan: self,
             partition,
-            roots: partition.own.iter().copied().chain(used_lists).collect(),
+            roots: own.chain(named.iter().copied()).collect(),
+            named,
         };
-        let bitcode = sinter_link::emit(program, &view)?.into_vec();
+        let mut bitcode = sinter_link::emit(program, &view)?;
 
         let is_optimized = |&id: &Id| {
             program.body(id).is_none()
@@ -66,12 +71,14 @@ impl Plan<'_> {
             inputs_optimized: partition.own.iter().all(is_optimized),
             whole_program: self.one_job_reason.is_some(),
             constant_arguments,
+            rewrites,
+            names: std::mem::take(&mut bitcode.names),
             retained: (partition.own.iter())
                 .filter(|id| self.analysis.assembly.local_symbols.contains(*id))
                 .map(|&id| program.symbol(id).name().to_vec())
                 .collect(),
         };
-        Ok((bitcode, slice))
+        Ok((bitcode.into_vec(), slice))
     }
 }
 
@@ -98,6 +105,8 @@ struct View<'v> {
     plan: &'v Plan<'v>,
     partition: &'v Partition,
     roots: Vec<Id>,
+    /// The symbols that the worker must find.
+    named: Vec<Id>,
 }
 
 impl View<'_> {
@@ -279,6 +288,10 @@ impl View<'_> {
 impl Selection for View<'_> {
     fn roots(&self) -> &[Id] {
         &self.roots
+    }
+
+    fn named(&self) -> &[Id] {
+        &self.named
     }
 
     fn symbol(&self, id: Id, store: &mut Store<'_>) -> Option<Symbol<'_>> {

@@ -7,8 +7,12 @@ mod aliases;
 mod assembly;
 mod attributes;
 mod checksums;
+#[allow(dead_code, unused_imports)]
+mod code;
 mod constants;
 mod debug;
+#[allow(dead_code)]
+mod devirt;
 mod effects;
 mod facts;
 mod fold;
@@ -22,6 +26,7 @@ mod objects;
 mod partition;
 mod plan;
 mod readonly;
+mod rewrites;
 mod standing;
 mod table;
 

@@ -10,6 +10,7 @@ use crate::inlining::{self, Travel};
 use crate::liveness::Liveness;
 use crate::objects::Resolutions;
 use crate::partition::{self, Layout};
+use crate::rewrites::Rewrites;
 use crate::standing::{self, Standing};
 use crate::table::PerSymbol;
 use crate::{Object, Partition, PlanOptions, Result, aliases, fold, job, names};
@@ -42,6 +43,7 @@ pub(crate) struct Improvements {
     pub stand_ins: PerSymbol<Id>,
     pub constants: Constants,
     pub effects: PerSymbol<Option<Effects>>,
+    pub rewrites: Rewrites,
     pub travels: PerSymbol<Travel>,
 }
 
@@ -112,10 +114,20 @@ impl<'p> Plan<'p> {
         let stand_ins = replace_symbols(&mut analysis, improving)?;
         aliases::tie_users(&mut analysis);
         let constants = propagate_constants(&mut analysis, &stand_ins, improving)?;
-        let (survey, improvements) = rayon::join(
+        let effects = effects::infer(&analysis, improving);
+        let rewrites = Rewrites::choose(&analysis, &stand_ins, improving);
+        rewrites.add_edges(&mut analysis);
+        let (survey, travels) = rayon::join(
             || Survey::new(&analysis),
-            || improve(&analysis, stand_ins, constants, improving),
+            || inlining::choose(&analysis, &constants.unchanged, improving),
         );
+        let improvements = Improvements {
+            stand_ins,
+            constants,
+            effects,
+            rewrites,
+            travels,
+        };
 
         let beside = |variable| survey.function_around(program, variable);
         let layout = partition::lay_out(
@@ -261,22 +273,6 @@ fn propagate_constants(
         analysis.liveness = Liveness::find(analysis.program, &analysis.facts, &analysis.standings);
     }
     Ok(constants)
-}
-
-fn improve(
-    analysis: &Analysis<'_>,
-    stand_ins: PerSymbol<Id>,
-    constants: Constants,
-    fuel: &mut Fuel,
-) -> Improvements {
-    let effects = effects::infer(analysis, fuel);
-    let travels = inlining::choose(analysis, &constants.unchanged, fuel);
-    Improvements {
-        stand_ins,
-        constants,
-        effects,
-        travels,
-    }
 }
 
 /// Some features are lowered by passes that must see every function and vtable at once.

@@ -81,8 +81,12 @@ impl Strtab<'_> {
     }
 }
 
-/// Returns the string table.
-pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>) -> Result<Vec<u8>> {
+pub(super) struct Names {
+    pub table: Vec<u8>,
+    pub wanted: Vec<Vec<u8>>,
+}
+
+pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>, wanted: &[Id]) -> Result<Names> {
     let program = contents.program;
     SHAPES.define(writer);
     for (space, code) in [
@@ -119,6 +123,16 @@ pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>) -> Result<Vec<
             *name = strtab.add_name(symbol);
         }
     }
+
+    let wanted = (wanted.iter().enumerate())
+        .map(|(position, &id)| {
+            let name = &mut names[contents.number(id) as usize];
+            if name.length == 0 {
+                *name = strtab.add(format!("sinter.unnamed.{position}").as_bytes());
+            }
+            name.of(&strtab.bytes).to_vec()
+        })
+        .collect();
 
     let mut comdats: HashMap<u32, u32> = HashMap::new();
     let mut record = Vec::new();
@@ -161,5 +175,8 @@ pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>) -> Result<Vec<
             "the names of the symbols take more than the limit of 4 GiB",
         ));
     }
-    Ok(strtab.bytes)
+    Ok(Names {
+        table: strtab.bytes,
+        wanted,
+    })
 }

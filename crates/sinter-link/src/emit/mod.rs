@@ -24,14 +24,19 @@ const MODULE_WIDTH: u32 = globals::SHAPES.width();
 /// A block's length is a 32-bit count of words, and a wrapper's one of bytes.
 const SIZE_LIMIT: usize = u32::MAX as usize;
 
-/// A finished file, in the pieces in which it was encoded.
+/// A finished file.
 #[derive(Debug)]
-pub struct Bitcode(Vec<Vec<u8>>);
+pub struct Bitcode {
+    /// As it was encoded.
+    pieces: Vec<Vec<u8>>,
+    /// What became of the names of [`Selection::named`], since local symbols may share one.
+    pub names: Vec<Vec<u8>>,
+}
 
 impl Bitcode {
     pub fn write_to(&self, mut output: impl Write) -> std::io::Result<()> {
         let mut slices: Vec<IoSlice<'_>> = self
-            .0
+            .pieces
             .iter()
             .filter(|piece| !piece.is_empty())
             .map(|piece| IoSlice::new(piece))
@@ -49,7 +54,7 @@ impl Bitcode {
     }
 
     pub fn into_vec(self) -> Vec<u8> {
-        self.0.concat()
+        self.pieces.concat()
     }
 }
 
@@ -74,7 +79,7 @@ pub fn emit(program: &Program<'_>, selection: &impl Selection) -> Result<Bitcode
         ));
     }
     writer.leave(mark);
-    file::write_table(&mut writer, block::STRTAB, strtab);
+    file::write_table(&mut writer, block::STRTAB, strtab.table);
 
     let size = u32::try_from(writer.size());
     let mut segments = writer.into_segments();
@@ -83,14 +88,17 @@ pub fn emit(program: &Program<'_>, selection: &impl Selection) -> Result<Bitcode
         segments.insert(0, header);
         segments.push(padding);
     }
-    Ok(Bitcode(segments))
+    Ok(Bitcode {
+        pieces: segments,
+        names: strtab.wanted,
+    })
 }
 
 /// Everything before the metadata. Returns the open module block and the string table too.
 fn write_head(
     contents: &Contents<'_>,
     selection: &impl Selection,
-) -> Result<(Writer, sinter_bitcode::stream::Mark, Vec<u8>)> {
+) -> Result<(Writer, sinter_bitcode::stream::Mark, globals::Names)> {
     let program = contents.program;
     // The producer tells readers, and later links, which dialect the records are in.
     let producer = program.modules.first().map_or_else(
@@ -114,7 +122,7 @@ fn write_head(
         .iter()
         .filter(|(_, text)| !text.is_empty())
         .for_each(|(code, text)| writer.text_record(*code, text));
-    let strtab = globals::write(&mut writer, contents)?;
+    let strtab = globals::write(&mut writer, contents, selection.named())?;
     tables::write_constants(&mut writer, contents);
     tables::write_metadata_kinds(&mut writer, contents);
     Ok((writer, mark, strtab))

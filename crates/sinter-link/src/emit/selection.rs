@@ -17,6 +17,11 @@ pub trait Selection: Sync {
     /// The symbols to write first. Any other is written if something refers to it.
     fn roots(&self) -> &[Id];
 
+    /// The roots whose names in the output are wanted. One that has no name gets one.
+    fn named(&self) -> &[Id] {
+        &[]
+    }
+
     /// The form of a symbol in the output, if it isn't the program's. It may be a declaration.
     fn symbol(&self, _id: Id, _store: &mut Store<'_>) -> Option<Symbol<'_>> {
         None

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::varloc::Locator;
 
 pub struct Machine<'a> {
-    raw: LLVMTargetMachineRef,
+    pub(super) raw: LLVMTargetMachineRef,
     options: &'a Options,
 }
 

@@ -2,6 +2,8 @@
 
 mod context;
 mod edit;
+#[allow(dead_code, unused_imports)]
+pub mod ir;
 mod machine;
 mod module;
 pub mod process;

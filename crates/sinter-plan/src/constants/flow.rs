@@ -6,6 +6,7 @@ use sinter_bitcode::schema::{Space, signed};
 use sinter_link::{Body, Id, Program};
 
 use crate::Result;
+use crate::code::number;
 use crate::table::PerSymbol;
 
 /// A number is a sign-extended integer, or 0 for the null value of any type.
@@ -233,13 +234,6 @@ impl Reader<'_> {
         self.flow.steps.push(step);
         Operand::Step(self.flow.steps.len() as u32 - 1)
     }
-}
-
-/// The number that a constant of the module is.
-pub fn number(program: &Program<'_>, id: Id) -> Option<i64> {
-    let store = program.store();
-    let null = || store.get_as(id, Space::Value, constant::NULL).map(|_| 0);
-    store.integer(id).or_else(null)
 }
 
 impl Visitor for Reader<'_> {

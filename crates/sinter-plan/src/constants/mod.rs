@@ -18,6 +18,7 @@ use sinter_bitcode::schema::Space;
 use sinter_bitcode::schema::global::Kind;
 use sinter_link::{Id, Program};
 
+use crate::code::{number, parameters};
 use crate::fuel::{Decision, Fuel};
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
@@ -99,12 +100,6 @@ pub fn find(
         }
     }
     Ok(constants)
-}
-
-fn parameters(program: &Program<'_>, function: Id) -> impl Iterator<Item = Id> {
-    // A function type's references are its result and then its parameters.
-    let ty = program.store().get(program.symbol(function).ty);
-    ty.into_iter().flat_map(|ty| ty.references().skip(1))
 }
 
 /// A number as a scalar of this type.
@@ -207,7 +202,7 @@ impl<'s> Solver<'s> {
     fn initial_value(&self, variable: Id) -> Known {
         let symbol = Some(self.program.symbol(variable))
             .filter(|symbol| symbol.head.kind == Kind::Variable)?;
-        flow::number(self.program, symbol.operands[0]?)
+        number(self.program, symbol.operands[0]?)
     }
 
     fn call(&mut self, callee: Id, passed: Vec<Known>) {

@@ -272,6 +272,7 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
             }
             _ => {
                 self.escape(callee);
+                self.gatherer.facts.calls_indirectly = true;
                 self.touch(Value::Unknown, site.effect(reaches_out));
                 self.gatherer.facts.may_unwind |= !site.has(attribute::NO_UNWIND);
             }

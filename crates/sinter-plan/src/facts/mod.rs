@@ -32,6 +32,24 @@ pub struct Edge {
     pub effect: Effect,
     /// A plain store goes to its very address.
     pub is_stored: bool,
+    /// The Plan inlines it, so the user's Job needs its body.
+    pub is_inlined: bool,
+}
+
+impl Edge {
+    pub fn new(target: Id) -> Self {
+        Self {
+            target,
+            calls: 0,
+            was_visible: false,
+            escapes: false,
+            is_tied: false,
+            may_unwind: false,
+            effect: Effect::None,
+            is_stored: false,
+            is_inlined: false,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -46,6 +64,8 @@ pub struct Facts {
     /// These leave out what direct calls do.
     pub effect: Effect,
     pub may_unwind: bool,
+    /// Some call is not a plain one of a symbol.
+    pub calls_indirectly: bool,
     pub inline_assembly: Vec<Vec<u8>>,
     /// It branches on a type test, as control-flow integrity checks do.
     pub checks_types: bool,
@@ -132,16 +152,7 @@ impl Gatherer<'_> {
     fn edge(&mut self, target: Id) -> &mut Edge {
         let edges = &mut self.facts.edges;
         let position = *self.positions.entry(target).or_insert_with(|| {
-            edges.push(Edge {
-                target,
-                calls: 0,
-                was_visible: false,
-                escapes: false,
-                is_tied: false,
-                may_unwind: false,
-                effect: Effect::None,
-                is_stored: false,
-            });
+            edges.push(Edge::new(target));
             edges.len() - 1
         });
         &mut edges[position]

@@ -1,5 +1,6 @@
 //! Finds whether a function can get to a `resume` with no exception having reached it.
 
+use crate::code::jump_targets;
 use sinter_bitcode::codes::inst;
 
 #[derive(Debug, Default)]
@@ -14,30 +15,18 @@ pub(super) struct Resumes {
 
 impl Resumes {
     pub fn note(&mut self, code: u32, operands: &[u64]) {
-        let (skip, step, count) = match code {
-            inst::BRANCH => (0, 1, 2),
-            inst::SWITCH => (2, 2, usize::MAX),
-            inst::INDIRECT_BRANCH => (2, 1, usize::MAX),
-            inst::INVOKE => (2, 1, 1),
-            inst::CALL_BRANCH => {
-                // The number of indirect targets stands between the default one and them.
-                let block = self.block;
-                self.jumps.extend(operands.get(2).map(|&to| (block, to)));
-                (4, 1, operands.get(3).map_or(0, |&count| count as usize))
-            }
-            inst::RESUME => {
-                self.blocks.push(self.block);
-                (0, 1, 0)
-            }
-            inst::RETURN
-            | inst::UNREACHABLE
-            | inst::CLEANUP_RETURN
-            | inst::CATCH_RETURN
-            | inst::CATCH_SWITCH => (0, 1, 0),
-            _ => return,
+        let Some(targets) = jump_targets(code, operands) else {
+            return;
         };
-        let targets = operands.iter().skip(skip).step_by(step).take(count);
-        self.jumps.extend(targets.map(|&to| (self.block, to)));
+        let count = match code {
+            inst::INVOKE => 1,
+            inst::CLEANUP_RETURN | inst::CATCH_RETURN | inst::CATCH_SWITCH => 0,
+            _ => usize::MAX,
+        };
+        self.blocks
+            .extend((code == inst::RESUME).then_some(self.block));
+        self.jumps
+            .extend(targets.take(count).map(|to| (self.block, to)));
         self.block += 1;
     }
 

@@ -227,6 +227,7 @@ impl Partition {
                 foreign.push(edge.target);
                 let travel = travels[edge.target];
                 let wanted = travel == Travel::AsClone
+                    || edge.is_inlined && depth == 0
                     || optimizes
                         && depth < IMPORT_DEPTH
                         && travel.follows(analysis, edge, depth > 0);

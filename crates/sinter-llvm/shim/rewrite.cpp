@@ -1,0 +1,75 @@
+// LLVM's utilities for cloning, inlining and guarding calls, of which its C API knows nothing.
+
+#include "llvm/Analysis/InlineCost.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/CallPromotionUtils.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/Local.h"
+
+using namespace llvm;
+
+// A draft shares the original's debug info, so it must be inlined or erased.
+extern "C" Function *sinter_clone_function(Function *Old, bool IsDraft) {
+  ValueToValueMapTy Map;
+  Function *New;
+  if (IsDraft) {
+    New = Function::Create(Old->getFunctionType(), Old->getLinkage(), Old->getAddressSpace(),
+                           Old->getName(), Old->getParent());
+    for (Argument &A : Old->args())
+      Map[&A] = New->getArg(A.getArgNo());
+    CloneFunctionAttributesInto(New, Old, Map, /*ModuleLevelChanges=*/false);
+    New->copyMetadata(Old, 0);
+    SmallVector<ReturnInst *> Returns;
+    CloneFunctionBodyInto(*New, *Old, Map, RF_NoModuleLevelChanges, Returns);
+  } else {
+    New = CloneFunction(Old, Map);
+  }
+  New->setComdat(nullptr);
+  New->setLinkage(GlobalValue::InternalLinkage);
+  return New;
+}
+
+// Refuses where LLVM's own inliner would, whatever the cost.
+extern "C" bool sinter_inline_call(CallBase *Call, const TargetMachine *Machine) {
+  Function *Callee = Call->getCalledFunction();
+  if (!Callee || Callee->isDeclaration() || Callee->getCallingConv() != Call->getCallingConv())
+    return false;
+  TargetTransformInfo Target = Machine->getTargetTransformInfo(*Callee);
+  static const TargetLibraryInfoImpl Names(Machine->getTargetTriple());
+  const TargetLibraryInfo OfCaller(Names, Call->getCaller()), OfCallee(Names, Callee);
+  auto Library = [&](Function &F) -> const TargetLibraryInfo & {
+    return &F == Callee ? OfCallee : OfCaller;
+  };
+  auto Forced = getAttributeBasedInliningDecision(*Call, Callee, Target, Library);
+  if (!(Forced ? *Forced : isInlineViable(*Callee)).isSuccess())
+    return false;
+  InlineFunctionInfo Info(nullptr, nullptr, nullptr, nullptr, /*UpdateProfile=*/false);
+  return InlineFunction(*Call, Info, /*MergeAttributes=*/true).isSuccess();
+}
+
+// Returns the direct call, or null. The indirect one stays, as the fallback.
+extern "C" CallBase *sinter_guard_call(CallBase *Call, Function *Target, LLVMValueRef Weights) {
+  if (Call->getFunctionType() != Target->getFunctionType() || !isLegalToPromote(*Call, Target) ||
+      Call->getCallingConv() != Target->getCallingConv())
+    return nullptr;
+  auto *Node = cast<MDNode>(unwrap<MetadataAsValue>(Weights)->getMetadata());
+  return &promoteCallWithIfThenElse(*Call, Target, Node);
+}
+
+// Returns the new block, which starts with `First`.
+extern "C" BasicBlock *sinter_split_block(Instruction *First) {
+  return First->getParent()->splitBasicBlock(First);
+}
+
+// Returns the block that is put on the edge, or null if the edge can't have one.
+extern "C" BasicBlock *sinter_split_edge(Instruction *Terminator, unsigned Successor) {
+  if (isa<IndirectBrInst>(Terminator))
+    return nullptr;
+  return SplitKnownCriticalEdge(Terminator, Successor);
+}
+
+extern "C" void sinter_remove_unreachable_blocks(Function *F) { EliminateUnreachableBlocks(*F); }

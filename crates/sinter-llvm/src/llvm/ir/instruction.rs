@@ -1,0 +1,93 @@
+//! Instructions, and calls in particular.
+
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+use llvm_sys::target_machine::LLVMTargetMachineRef;
+
+use super::{Block, Opcode, Value, llvm};
+use crate::llvm::Machine;
+
+unsafe extern "C" {
+    fn sinter_inline_call(call: LLVMValueRef, machine: LLVMTargetMachineRef) -> bool;
+    fn sinter_guard_call(call: LLVMValueRef, to: LLVMValueRef, odds: LLVMValueRef) -> LLVMValueRef;
+    fn sinter_split_block(first: LLVMValueRef) -> LLVMBasicBlockRef;
+    fn sinter_split_edge(terminator: LLVMValueRef, successor: u32) -> LLVMBasicBlockRef;
+}
+
+impl<'m> Value<'m> {
+    pub(super) fn instruction(self) -> LLVMValueRef {
+        self.to(LLVMIsAInstruction)
+    }
+
+    fn call(self) -> LLVMValueRef {
+        assert!(self.is_call());
+        self.0
+    }
+
+    /// `None` for what is not an instruction.
+    pub fn opcode(self) -> Option<Opcode> {
+        (self.is_instruction()).then(|| llvm!(LLVMGetInstructionOpcode(self.0)))
+    }
+
+    pub fn block(self) -> Block<'m> {
+        Block::of(llvm!(LLVMGetInstructionParent(self.instruction())))
+    }
+
+    /// Ends all handles to the instruction, which must have no users.
+    pub fn erase(self) {
+        assert!(self.users().is_empty());
+        llvm!(LLVMInstructionEraseFromParent(self.instruction()));
+    }
+
+    pub fn successors(self) -> Vec<Block<'m>> {
+        let count = llvm!(LLVMGetNumSuccessors(self.to(LLVMIsATerminatorInst)));
+        let successor = |at| Block::of(llvm!(LLVMGetSuccessor(self.0, at)));
+        (0..count).map(successor).collect()
+    }
+
+    /// Moves this instruction and those after it to a new block.
+    pub fn split_block(self) -> Block<'m> {
+        Block::of(llvm!(sinter_split_block(self.instruction())))
+    }
+
+    /// Puts a new block on an edge of a terminator. Edges to landing pads and those of `indirectbr`
+    /// can't have one.
+    pub fn split_edge(self, successor: u32) -> Option<Block<'m>> {
+        assert!(successor < llvm!(LLVMGetNumSuccessors(self.to(LLVMIsATerminatorInst))));
+        Block::maybe(llvm!(sinter_split_edge(self.0, successor)))
+    }
+
+    /// A call or an invoke.
+    pub fn is_call(self) -> bool {
+        self.is(LLVMIsACallInst) || self.is(LLVMIsAInvokeInst)
+    }
+
+    pub fn callee(self) -> Self {
+        Self::of(llvm!(LLVMGetCalledValue(self.call())))
+    }
+
+    /// The new callee must have the call's type.
+    pub fn set_callee(self, callee: Self) {
+        let last = llvm!(LLVMGetNumOperands(self.call())) - 1;
+        self.set_operand(last as usize, callee);
+    }
+
+    /// Whether the planner counts it as a site.
+    pub fn is_site(self) -> bool {
+        let is_intrinsic = |callee: Self| {
+            callee.is_function() && callee.is_declaration() && callee.name().starts_with(b"llvm.")
+        };
+        self.is_call() && !self.callee().is(LLVMIsAInlineAsm) && !is_intrinsic(self.callee())
+    }
+
+    /// Inlines a direct call if that is legal, which ends all handles to the call.
+    pub fn inline(self, machine: &Machine) -> bool {
+        llvm!(sinter_inline_call(self.call(), machine.raw))
+    }
+
+    /// Makes an indirect call the fallback of a test for `target`, and returns the direct call.
+    pub fn guard(self, target: Self, weights: Self) -> Option<Self> {
+        let (target, weights) = (target.to(LLVMIsAFunction), weights.to(LLVMIsAMDNode));
+        Self::maybe(llvm!(sinter_guard_call(self.call(), target, weights)))
+    }
+}

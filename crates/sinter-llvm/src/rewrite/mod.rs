@@ -1,0 +1,105 @@
+//! Carries out the Plan's frames. See [`sinter_job::rewrite`].
+
+mod dispatch;
+mod inline;
+mod weights;
+
+use std::collections::HashMap;
+
+use sinter_job::PlanSlice;
+use sinter_job::rewrite::{Frame, Name};
+
+use crate::Result;
+use crate::llvm::Machine;
+use crate::llvm::ir::{Block, Ir, Value};
+
+/// Tells the pipeline that the compiler never optimized this body.
+const REWRITTEN: &str = "sinter-rewritten";
+
+/// The parts of a function under the names that the planner has for them.
+struct Bound<'m> {
+    function: Value<'m>,
+    /// A block that is split keeps its start.
+    #[allow(dead_code)]
+    blocks: Vec<Block<'m>>,
+    terminators: Vec<Value<'m>>,
+    sites: Vec<Value<'m>>,
+}
+
+impl<'m> Bound<'m> {
+    fn new(function: Value<'m>) -> Self {
+        let blocks = function.blocks();
+        let instructions = blocks.iter().flat_map(|block| block.instructions());
+        Self {
+            function,
+            terminators: blocks.iter().map(|block| block.terminator()).collect(),
+            sites: instructions.filter(|call| call.is_site()).collect(),
+            blocks,
+        }
+    }
+
+    fn site(&self, site: u32) -> Result<Value<'m>> {
+        (self.sites.get(site as usize).copied()).ok_or_else(|| self.misfit())
+    }
+
+    fn misfit(&self) -> String {
+        let name = self.function.name();
+        format!("the plan does not fit the body of {}", name.escape_ascii())
+    }
+}
+
+/// The direct calls that dispatching made, by site and callee.
+type DirectCalls<'m> = HashMap<(u32, Name), Vec<Value<'m>>>;
+
+struct Rewriter<'r, 'm> {
+    ir: Ir<'m>,
+    machine: &'r Machine<'r>,
+    symbols: Vec<Value<'m>>,
+    /// The input bodies of the functions that are inlined somewhere.
+    originals: HashMap<Name, Value<'m>>,
+}
+
+pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
+    let find = |name: &Vec<u8>| {
+        let missing = || format!("the plan names {}, which is absent", name.escape_ascii());
+        ir.symbol(name).ok_or_else(missing)
+    };
+    let mut rewriter = Rewriter {
+        ir,
+        machine,
+        symbols: plan.names.iter().map(find).collect::<Result<_>>()?,
+        originals: HashMap::new(),
+    };
+    for inline in plan
+        .rewrites
+        .iter()
+        .flat_map(|(_, frame)| frame.all_inlines())
+    {
+        let callee = rewriter.symbol(inline.callee);
+        (rewriter.originals.entry(inline.callee)).or_insert_with(|| callee.draft());
+    }
+    for (name, frame) in &plan.rewrites {
+        let function = rewriter.symbol(*name);
+        rewriter.rewrite(function, frame)?;
+        if !frame.dispatches.is_empty() || !frame.inlines.is_empty() {
+            function.add_attribute(REWRITTEN);
+        }
+    }
+    (rewriter.originals.into_values()).for_each(Value::erase_function);
+    Ok(())
+}
+
+impl<'m> Rewriter<'_, 'm> {
+    fn symbol(&self, name: Name) -> Value<'m> {
+        self.symbols[name.0 as usize]
+    }
+
+    fn rewrite(&self, function: Value<'m>, frame: &Frame<Name>) -> Result<()> {
+        let bound = Bound::new(function);
+        if let Some(weights) = &frame.weights {
+            self.weigh(&bound, weights)?;
+        }
+        let direct_calls = self.dispatch(&bound, &frame.dispatches)?;
+        self.inline(&bound, &direct_calls, &frame.inlines)
+    }
+}

@@ -1,0 +1,103 @@
+//! Collects what workers will do to each function, and tells the later phases what that needs.
+
+use crate::code::Code;
+use crate::devirt::Devirtualizer;
+use crate::facts::{Edge, Facts};
+use crate::fuel::Fuel;
+use crate::liveness::Liveness;
+use crate::plan::Analysis;
+use crate::table::PerSymbol;
+use hashbrown::HashMap;
+use rayon::prelude::*;
+use sinter_job::rewrite::{Frame, Name};
+use sinter_link::Id;
+
+/// The symbols that frames name are their own stand-ins.
+#[derive(Debug, Default)]
+pub struct Rewrites {
+    pub frames: HashMap<Id, Frame<Id>>,
+}
+
+impl Rewrites {
+    pub fn choose(analysis: &Analysis<'_>, _stand_ins: &PerSymbol<Id>, fuel: &mut Fuel) -> Self {
+        let Analysis {
+            program,
+            facts,
+            liveness,
+            ..
+        } = analysis;
+        let mut rewrites = Self::default();
+        if fuel.is_spent() {
+            return rewrites;
+        }
+        let devirtualizer = Devirtualizer::new(analysis);
+        let functions: Vec<(Id, Code)> = (liveness.symbols.par_iter())
+            .filter(|&&id| facts[id].calls_indirectly && !facts[id].traits.forbids_optimization())
+            .filter_map(|&id| Some((id, Code::read(program, id)?)))
+            .collect();
+        for (id, code) in &functions {
+            rewrites.frames.entry(*id).or_default().dispatches =
+                devirtualizer.dispatches(*id, code, None, fuel);
+        }
+        rewrites.frames.retain(|_, frame| !frame.is_empty());
+        rewrites
+    }
+
+    /// Gives each function edges to what its frame names.
+    pub fn add_edges(&self, analysis: &mut Analysis<'_>) {
+        if self.frames.is_empty() {
+            return;
+        }
+        for (&id, frame) in &self.frames {
+            add_edges(&mut analysis.facts[id], frame);
+        }
+        analysis.liveness = Liveness::find(analysis.program, &analysis.facts, &analysis.standings);
+    }
+
+    /// The frames of a Job, and the symbol of each name in them. A copy inlines nothing itself.
+    pub fn slice(&self, own: &[Id], copies: &[Id]) -> (Vec<(Name, Frame<Name>)>, Vec<Id>) {
+        let (mut symbols, mut names) = (Vec::new(), HashMap::new());
+        let mut name = |id: Id| {
+            *names.entry(id).or_insert_with(|| {
+                symbols.push(id);
+                Name(symbols.len() as u32 - 1)
+            })
+        };
+        let with_frame = |&id: &Id| Some((id, self.frames.get(&id)?));
+        let mut frames = Vec::new();
+        for (id, frame) in own.iter().filter_map(with_frame) {
+            frames.push((name(id), frame.map(&mut name)));
+        }
+        for (id, frame) in copies.iter().filter_map(with_frame) {
+            frames.push((name(id), frame.map_shallow(&mut name)));
+        }
+        (frames, symbols)
+    }
+}
+
+fn add_edges(facts: &mut Facts, frame: &Frame<Id>) {
+    let edges = &mut facts.edges;
+    let mut positions: HashMap<Id, usize> =
+        (edges.iter().map(|edge| edge.target)).zip(0..).collect();
+    let mut change = |target: Id, change: fn(&mut Edge)| {
+        let position = *positions.entry(target).or_insert_with(|| {
+            edges.push(Edge::new(target));
+            edges.len() - 1
+        });
+        change(&mut edges[position]);
+    };
+    let inlines = frame.all_inlines();
+    let frames = std::iter::once(frame).chain(inlines.iter().map(|inline| &inline.frame));
+    for dispatch in frames.flat_map(|frame| &frame.dispatches) {
+        dispatch.map(&mut |id| change(id, |edge| edge.escapes = true));
+        for target in &dispatch.targets {
+            // No compiler has had the chance to inline this call.
+            change(target.function, |edge| {
+                (edge.calls, edge.was_visible) = (edge.calls.saturating_add(1), false)
+            });
+        }
+    }
+    for inline in inlines {
+        change(inline.callee, |edge| edge.is_inlined = true);
+    }
+}
