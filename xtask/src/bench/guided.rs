@@ -38,7 +38,7 @@ impl Policy {
 /// Compares each policy with PGO and full LTO in run time, code size and link time.
 pub fn policies(bench: &Bench) {
     let mut means = Means::default();
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let peer = bench.link(program, Variant::PgoFull)?;
         let mut builds = vec![bench.reference(program)?, peer.lld_build(bench, program)?];
         if bench.options.prepare {
@@ -129,7 +129,7 @@ pub fn link_time(bench: &Bench) {
 pub fn training(bench: &Bench) {
     let goals = [1.3, 1.15].map(|most| Goal::Share(Some(most)));
     let mut means = Means::default();
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let (plain, pgo) = (
             bench.reference(program)?,
             bench.inputs.pgo_trainee(program)?,
@@ -189,7 +189,7 @@ fn training_with_threads(bench: &Bench, goal: Goal) -> Result<()> {
 /// Times builds whose training only printed a usage message, against plain LTO's.
 pub fn unreached(bench: &Bench) {
     let mut means = Means::default();
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let builds = [bench.reference(program)?, bench.scratch("ours")];
         if bench.options.prepare {
             return Ok(());
@@ -224,7 +224,7 @@ impl Bench<'_> {
     }
 
     /// The profile of one of a program's workloads.
-    fn train(&self, program: Program, purpose: Purpose) -> Result<PathBuf> {
+    pub fn train(&self, program: Program, purpose: Purpose) -> Result<PathBuf> {
         let name = format!("{program}-{purpose:?}");
         let dir = files::once(self.scratch(&name), |_| {
             let link = self.link(program, Variant::Stripped)?;

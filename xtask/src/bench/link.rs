@@ -1,7 +1,6 @@
 //! Cold links with `sinter-ld`, against lld's full LTO and ThinLTO.
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use sinter_testkit::{LLVM_MAJOR, Run, find_llvm_tool};
 use std::ffi::OsString;
 use std::fs;
@@ -31,7 +30,7 @@ pub struct Link {
 
 /// Links each program's full-LTO objects.
 pub fn cold(bench: &Bench) {
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let full = bench.link(program, Variant::Full)?;
         let thin = bench.link(program, Variant::Thin)?;
         if bench.options.prepare {
@@ -113,7 +112,7 @@ pub fn cold(bench: &Bench) {
 
 /// Links each program's ThinLTO objects with both linkers.
 pub fn thin_inputs(bench: &Bench) {
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let link = bench.link(program, Variant::Thin)?;
         if bench.options.prepare {
             return Ok(());

@@ -1,7 +1,6 @@
 //! Sinter's solver of variable locations, against LLVM's pass in the same link.
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use serde_json::Value;
 use sinter_testkit::Run;
 use std::path::{Path, PathBuf};
@@ -27,7 +26,7 @@ struct Outcome {
 
 /// Links each program with each solver.
 pub fn programs(bench: &Bench) {
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         compare(bench, program, Variant::Full)?;
         // rustc's standard library for AArch64, and Xerces, are not at hand.
         if !matches!(program, Program::Cmark | Program::Xalan) {

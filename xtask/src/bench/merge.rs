@@ -1,7 +1,6 @@
 //! `sinter link` against llvm-link, on whole programs and on many generated modules.
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 use sinter_testkit::{LLVM_MAJOR, Run, find_llvm_tool};
 use std::ffi::OsString;
 use std::path::Path;
@@ -19,7 +18,7 @@ const STEPS: [usize; 3] = [800, 8000, 80_000];
 
 /// Merges each program with `-g`.
 pub fn programs(bench: &Bench) {
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let objects = [bench.inputs.objects(program, Variant::Full)?.argument()];
         if bench.options.prepare {
             return Ok(());

@@ -1,5 +1,7 @@
 //! Measures Sinter against its peers. docs/benchmarks.md gives the method.
 
+mod calls;
+mod devirt;
 mod edit;
 mod formats;
 mod guided;
@@ -95,6 +97,12 @@ enum Area {
     Training,
     /// The run time of code that training never reached, against plain LTO
     Unreached,
+    /// The virtual calls that are left, against LLVM's best setting that gives a correct program
+    VirtualCalls,
+    /// Devirtualization: run time, code and link time
+    Devirt,
+    /// Devirtualization: each technique's share of sites and of calls
+    Techniques,
 }
 
 /// What every area works with.
@@ -146,6 +154,9 @@ pub fn run(options: &Options) -> Result<()> {
             Area::GuidedLink => guided::link_time(&bench),
             Area::Training => guided::training(&bench),
             Area::Unreached => guided::unreached(&bench),
+            Area::VirtualCalls => devirt::calls(&bench),
+            Area::Devirt => devirt::speed(&bench),
+            Area::Techniques => devirt::techniques(&bench),
         }
     }
     let failures = bench.failures.get();

@@ -17,6 +17,8 @@ pub enum Goal {
     Faster(Option<f64>),
     /// Our figure over the peer's.
     Share(Option<f64>),
+    /// Our figure over the peer's, where more is better.
+    Multiple(Option<f64>),
 }
 
 /// Starts a table.
@@ -117,13 +119,13 @@ impl Goal {
         let pairs = ours.iter().zip(peer.iter().cycle());
         match self {
             Goal::Faster(_) => pairs.map(|(ours, peer)| peer / ours).collect(),
-            Goal::Share(_) => pairs.map(|(ours, peer)| ours / peer).collect(),
+            Goal::Share(_) | Goal::Multiple(_) => pairs.map(|(ours, peer)| ours / peer).collect(),
         }
     }
 
     fn show(self, ratio: f64) -> String {
         match self {
-            Goal::Faster(_) => format!("{}x", digits(ratio)),
+            Goal::Faster(_) | Goal::Multiple(_) => format!("{}x", digits(ratio)),
             Goal::Share(_) => format!("{:.1}%", ratio * 100.0),
         }
     }
@@ -140,7 +142,7 @@ impl Goal {
 
     fn verdict(self, ratio: f64) -> String {
         let (sign, bound, is_met) = match self {
-            Goal::Faster(Some(bound)) => ('≥', bound, ratio >= bound),
+            Goal::Faster(Some(bound)) | Goal::Multiple(Some(bound)) => ('≥', bound, ratio >= bound),
             Goal::Share(Some(bound)) => ('≤', bound, ratio <= bound),
             _ => return String::new(),
         };

@@ -1,7 +1,6 @@
 //! How fast the programs run that Sinter links, against those of lld's full LTO.
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use sinter_testkit::Run;
 use std::path::{Path, PathBuf};
 
@@ -38,7 +37,7 @@ fn compare(
     figures: impl Fn(Program, &[PathBuf]) -> Result<Vec<Vec<f64>>>,
 ) {
     let mut means = Means::default();
-    bench.each_program(Program::value_variants(), |program| {
+    bench.each_program(Program::USUAL, |program| {
         let builds = [
             bench.scratch(&format!("{program}-sinter")),
             bench.reference(program)?,
@@ -60,6 +59,16 @@ fn compare(
 }
 
 fn count(bench: &Bench, workload: &Workload, executable: &Path) -> Result<f64> {
+    Ok(callgrind(bench, workload, executable, &[])?.1)
+}
+
+/// Runs a workload under callgrind. Returns its record, and the number of instructions.
+pub fn callgrind(
+    bench: &Bench,
+    workload: &Workload,
+    executable: &Path,
+    flags: &[&str],
+) -> Result<(String, f64)> {
     // Debian's valgrind cannot read clang's DWARF 5.
     let [stripped, counts] = ["stripped", "counts"].map(|name| bench.scratch(name));
     llvm("llvm-objcopy")?
@@ -68,16 +77,16 @@ fn count(bench: &Bench, workload: &Workload, executable: &Path) -> Result<f64> {
         .arg(&stripped)
         .try_run()?;
     let output = files::flag("--callgrind-out-file=", &counts);
-    let words = [
-        "valgrind".into(),
-        "--tool=callgrind".into(),
-        output,
-        stripped.into(),
-    ];
+    let tool = ["valgrind", "--tool=callgrind"].iter().chain(flags);
+    let words: Vec<_> = tool
+        .map(Into::into)
+        .chain([output, stripped.into()])
+        .collect();
     measure(&mut workload.command(&words))?;
     let counts = files::read(&counts)?;
     let total = counts
         .lines()
         .find_map(|line| line.strip_prefix("summary: "));
-    Ok(total.context("callgrind gave no total")?.trim().parse()?)
+    let total = total.context("callgrind gave no total")?.trim().parse()?;
+    Ok((counts, total))
 }

@@ -35,6 +35,21 @@ pub enum Program {
     Bzip2,
     /// pulldown-cmark, in Rust.
     Cmark,
+    /// groff's formatter, a second C++ program for devirtualization.
+    Troff,
+}
+
+impl Program {
+    /// The programs that most areas measure.
+    pub const USUAL: &[Program] = &[
+        Program::Xalan,
+        Program::Spass,
+        Program::Mafft,
+        Program::Sqlite,
+        Program::Lua,
+        Program::Bzip2,
+        Program::Cmark,
+    ];
 }
 
 impl fmt::Display for Program {
@@ -65,6 +80,8 @@ pub enum Variant {
     PgoFull,
     /// `-flto=thin -fprofile-use`, after training.
     PgoThin,
+    /// `-flto -fwhole-program-vtables -fvisibility=hidden`, so that virtual calls name their class.
+    Typed,
 }
 
 impl Variant {
@@ -102,6 +119,7 @@ impl fmt::Display for Variant {
             Variant::Unoptimized => f.write_str("unoptimized"),
             Variant::PgoFull => f.write_str("pgo-full"),
             Variant::PgoThin => f.write_str("pgo-thin"),
+            Variant::Typed => f.write_str("typed"),
         }
     }
 }
@@ -253,6 +271,9 @@ impl Recipe {
         clang.args(["-O2", "-w"]).arg(prefix_map);
         match variant {
             Variant::Unoptimized => clang.args(["-emit-llvm", "-Xclang", "-disable-llvm-passes"]),
+            Variant::Typed => {
+                clang.args(["-flto", "-fwhole-program-vtables", "-fvisibility=hidden"])
+            }
             _ => clang.args(["-g", variant.lto_flag()]),
         };
         clang.args(variant.target_flag());

@@ -48,6 +48,16 @@ const LUA: &str = "lapi lauxlib lbaselib lcode lcorolib lctype ldblib ldebug ldo
 
 const BZIP2: &str = "blocksort huffman crctable randtable compress decompress bzlib bzip2";
 
+const TROFF_SCRIPT: &str = "
+    ./configure CC=clang CXX=clang++ --without-x --with-doc=no
+    make --old-file=Makefile defs.h src/roff/troff/majorminor.cpp src/libs/libgroff/version.cpp \
+        font/devascii/DESC font/devascii/R font/devascii/I font/devascii/B font/devascii/BI";
+const TROFF: &str = "dictionary div env input majorminor mtsm node number reg";
+const LIBGROFF: &str = "assert cmap color cset curtime device errarg fatal filename font
+    fontfile geometry glyphuni hypot invalid lineno macropath maxpathname new paper
+    ptable relocate searchpath string strsave symbol unicode uniglyph uniuni version";
+const LIBGROFF_C: &str = "getopt getopt1 iftoa itoa progname";
+
 impl Inputs {
     /// Fetches a program's sources, and generates those that its own build would.
     pub fn recipe(&self, program: Program) -> Result<Recipe> {
@@ -91,15 +101,30 @@ impl Inputs {
                 flags: "-D_FILE_OFFSET_BITS=64",
                 libraries: "",
             },
+            Program::Troff => Recipe {
+                root: self.sources("groff", TROFF_SCRIPT)?,
+                sources: [
+                    source_files("src/roff/troff/", TROFF, "cpp"),
+                    source_files("src/libs/libgroff/", LIBGROFF, "cpp"),
+                    c_files("src/libs/libgroff/", LIBGROFF_C),
+                ]
+                .concat(),
+                flags: "-DHAVE_CONFIG_H -D__GETOPT_PREFIX=groff_ -I. -Isrc/include",
+                libraries: "-lstdc++ -lm",
+            },
             Program::Cmark => bail!("{program} is built by rustc, not clang"),
         })
     }
 }
 
 fn c_files(folder: &str, stems: &str) -> Vec<PathBuf> {
+    source_files(folder, stems, "c")
+}
+
+fn source_files(folder: &str, stems: &str, extension: &str) -> Vec<PathBuf> {
     let stems = stems.split_whitespace();
     stems
-        .map(|stem| format!("{folder}{stem}.c").into())
+        .map(|stem| format!("{folder}{stem}.{extension}").into())
         .collect()
 }
 

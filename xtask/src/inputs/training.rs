@@ -34,6 +34,7 @@ pub fn runs(program: Program) -> &'static [&'static str] {
             "--decompress --stdout server.log.bz2",
         ],
         Program::Cmark => &["-T -F -S -L manual.md", "manual.md"],
+        Program::Troff => &["-R -Tascii -F../fonts -M../fonts minutes.tr"],
     }
 }
 
@@ -69,6 +70,7 @@ pub fn write_data(program: Program, dir: &Path) -> Result<()> {
             Ok(fs::write(dir.join("readings.bin"), readings(rng))?)
         }
         Program::Cmark => write("manual.md", &manual(rng)?),
+        Program::Troff => write("minutes.tr", &minutes(rng)?),
     }
 }
 
@@ -161,4 +163,18 @@ fn manual(rng: &mut Rng) -> Result<String> {
         text.push('\n');
     }
     Ok(text)
+}
+
+fn minutes(rng: &mut Rng) -> Result<String> {
+    let mut text = String::from(include_str!("../../workloads/training/minutes.tr"));
+    for _ in 0..1_500 {
+        let lengths = [2, rng.usize(5..70), 1];
+        let [title, debate, mover] = lengths.map(|count| words(rng, count));
+        let [ayes, noes] = [(); 2].map(|()| rng.u32(..40));
+        writeln!(
+            text,
+            ".motion {title}\n{debate}.\n.vote {mover} {ayes} {noes}"
+        )?;
+    }
+    Ok(text + ".finish\n")
 }

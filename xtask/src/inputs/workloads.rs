@@ -11,6 +11,7 @@ use std::process::Command;
 
 use super::{Inputs, Program, training};
 use crate::files::{self, once};
+use crate::tools;
 
 pub(super) const AMINO_ACIDS: &[u8] = b"ACDEFGHIKLMNPQRSTVWY";
 
@@ -35,6 +36,11 @@ pub struct Workload {
 impl Inputs {
     /// Writes the data that a program runs on.
     pub fn workload(&self, program: Program, purpose: Purpose) -> Result<Workload> {
+        if program == Program::Troff {
+            once(self.folder(program, "fonts"), |dir| {
+                write_troff_data(&self.recipe(program)?.root, dir)
+            })?;
+        }
         let dir = match purpose {
             Purpose::Training => once(self.folder(program, "training"), |dir| {
                 training::write_data(program, dir)
@@ -68,6 +74,7 @@ fn write_data(program: Program, dir: &Path) -> Result<()> {
         Program::Lua => write("mix.lua", include_str!("../../workloads/mix.lua")),
         Program::Bzip2 => write("text.md", &markdown(6_000)?),
         Program::Cmark => write("text.md", &markdown(40_000)?),
+        Program::Troff => write("book.tr", &book(&mut Rng::with_seed(4), 2_000)?),
     }
 }
 
@@ -80,6 +87,7 @@ fn timed_run(program: Program) -> &'static [&'static str] {
         Program::Lua => &["mix.lua"],
         Program::Bzip2 => &["--compress --stdout text.md"],
         Program::Cmark => &["--enable-tables text.md"],
+        Program::Troff => &["-R -Tascii -F../fonts -M../fonts book.tr"],
     }
 }
 
@@ -199,4 +207,27 @@ fn markdown(sections: usize) -> Result<String> {
         }?;
     }
     Ok(text)
+}
+
+fn book(rng: &mut Rng, chapters: usize) -> Result<String> {
+    let mut text = String::from(include_str!("../../workloads/book.tr"));
+    for _ in 0..chapters {
+        writeln!(text, ".heading {}", words(rng, 3))?;
+        for _ in 0..rng.usize(1..4) {
+            let [body, stressed, more] = [30, 2, 12].map(|count| words(rng, count));
+            match rng.usize(..4) {
+                0 => writeln!(text, ".item\n{more}\n.item\n{body}\n.in 0"),
+                1 => writeln!(text, ".note\n{body}\n.end-note"),
+                _ => writeln!(text, ".paragraph\n{body}\n\\fI{stressed}\\fP, {more}."),
+            }?;
+        }
+    }
+    Ok(text)
+}
+
+/// Copies the fonts and hyphenation patterns that troff reads.
+fn write_troff_data(root: &Path, dir: &Path) -> Result<()> {
+    tools::copy_tree(&root.join("font/devascii"), &dir.join("devascii"))?;
+    fs::copy(root.join("tmac/hyphen.us"), dir.join("hyphen.us"))?;
+    Ok(())
 }
