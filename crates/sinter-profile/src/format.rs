@@ -89,7 +89,7 @@ impl Profile {
             let fits = has_blocks && has_calls && has_steps;
             ensure(fits, "a trace names code that isn't there")?;
         }
-        Ok(())
+        self.samples.check()
     }
 
     fn function(&self, id: FunctionId) -> Option<&Function> {

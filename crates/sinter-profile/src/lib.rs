@@ -9,9 +9,11 @@ mod error;
 mod format;
 mod merge;
 mod profile;
+mod samples;
 mod shape;
 
 pub use error::{Error, Result};
 pub use merge::Merger;
 pub use profile::*;
+pub use samples::{Place, STACK_DEPTH, Samples, SamplesBuilder};
 pub use shape::{Block, Shape, Site};

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::error::ensure;
 use crate::{
-    Callee, Caller, Context, Counts, Function, FunctionId, Name, Profile, Result, Step, Trace,
-    Vtable,
+    Callee, Caller, Context, Counts, Function, FunctionId, Name, Profile, Result, SamplesBuilder,
+    Step, Trace, Vtable,
 };
 
 /// Functions are the same if their names and keys are. The sum doesn't depend on the order in
@@ -19,6 +19,7 @@ pub struct Merger {
     variable_ids: HashMap<Name, u32>,
     contexts: BTreeMap<(FunctionId, Vec<Caller>), Context>,
     traces: BTreeMap<Vec<Step>, Trace>,
+    samples: SamplesBuilder,
 }
 
 /// Takes one profile's numbers and counts to those of the sum.
@@ -61,6 +62,7 @@ impl Merger {
             to.add(&mut sum.starts, trace.starts);
             to.add_map(&mut sum.exits, &trace.exits);
         }
+        self.samples.add(&profile.samples, weight);
         Ok(())
     }
 
@@ -79,6 +81,7 @@ impl Merger {
             variables: self.variables,
             contexts: contexts.collect(),
             traces,
+            samples: self.samples.finish(),
         }
     }
 

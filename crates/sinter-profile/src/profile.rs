@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Shape;
+use crate::{Samples, Shape};
 
 /// An index into [`Profile::functions`].
 pub type FunctionId = u32;
@@ -19,6 +19,7 @@ pub struct Profile {
     pub contexts: Vec<Context>,
     /// The most often started comes first.
     pub traces: Vec<Trace>,
+    pub samples: Samples,
 }
 
 /// A symbol's name, which is the same in every checkout.
