@@ -36,6 +36,15 @@ pub struct PlanSlice {
     pub names: Vec<Vec<u8>>,
 }
 
+impl PlanSlice {
+    /// Whether a profile of Sinter's tells how often its code runs.
+    pub fn is_guided(&self) -> bool {
+        self.rewrites
+            .iter()
+            .any(|(_, frame)| frame.weights.is_some())
+    }
+}
+
 /// The result of a Job. A part that the options didn't ask for is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {

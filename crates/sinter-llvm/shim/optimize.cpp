@@ -86,6 +86,8 @@ static void registerOwnPasses(PassBuilder &Builder, Fingerprints &Seen, unsigned
     ConditionalPass Pass{{}, Condition::Shorter, 0, Seen, FunctionPassManager()};
     if (Name == "if-changed")
       Pass.When = Condition::Changed;
+    else if (Name == "if-hot")
+      Pass.When = Condition::Hot;
     else if (Name == "if-loops")
       Pass.When = Condition::Loops;
     else if (!parseWithNumber(Name, "if-shorter", Pass.Limit))

@@ -33,10 +33,21 @@ extern "C" Function *sinter_clone_function(Function *Old, bool IsDraft) {
   return New;
 }
 
+static uint64_t stackBytes(const Function &F) {
+  uint64_t Bytes = 0;
+  for (const Instruction &I : F.getEntryBlock())
+    if (auto *Slot = dyn_cast<AllocaInst>(&I))
+      if (auto Size = Slot->getAllocationSize(F.getDataLayout()))
+        Bytes = SaturatingAdd(Bytes, Size->getKnownMinValue());
+  return Bytes;
+}
+
 // Refuses where LLVM's own inliner would, whatever the cost.
-extern "C" bool sinter_inline_call(CallBase *Call, const TargetMachine *Machine) {
+extern "C" bool sinter_inline_call(CallBase *Call, const TargetMachine *Machine,
+                                   uint64_t MostStackBytes) {
   Function *Callee = Call->getCalledFunction();
-  if (!Callee || Callee->isDeclaration() || Callee->getCallingConv() != Call->getCallingConv())
+  if (!Callee || Callee->isDeclaration() || Callee->getCallingConv() != Call->getCallingConv() ||
+      stackBytes(*Callee) > MostStackBytes)
     return false;
   TargetTransformInfo Target = Machine->getTargetTransformInfo(*Callee);
   static const TargetLibraryInfoImpl Names(Machine->getTargetTriple());
@@ -73,3 +84,14 @@ extern "C" BasicBlock *sinter_split_edge(Instruction *Terminator, unsigned Succe
 }
 
 extern "C" void sinter_remove_unreachable_blocks(Function *F) { EliminateUnreachableBlocks(*F); }
+
+extern "C" void sinter_split_cold_code(TargetMachine *Machine) {
+  Machine->Options.EnableMachineFunctionSplitter = true;
+}
+
+// Adds to the list that a module flag holds.
+extern "C" void sinter_append_flag(Module *M, const char *Name, LLVMValueRef List) {
+  auto *More = cast<MDNode>(unwrap<MetadataAsValue>(List)->getMetadata());
+  auto *Old = cast_or_null<MDNode>(M->getModuleFlag(Name));
+  M->setModuleFlag(Module::Append, Name, MDNode::concatenate(Old, More));
+}

@@ -33,6 +33,8 @@ static bool holds(const ConditionalPass &Pass, Function &F, FunctionAnalysisMana
     return Pass.Seen.lookup(F.getName()) != fingerprint(F);
   case Condition::Loops:
     return F.size() > 1 && !Analyses.getResult<LoopAnalysis>(F).empty();
+  case Condition::Hot:
+    return F.hasFnAttribute("sinter-hot");
   case Condition::Shorter:
     return F.getInstructionCount() < Pass.Limit;
   }

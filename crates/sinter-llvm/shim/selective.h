@@ -22,6 +22,8 @@ enum class Condition {
   Loops,
   // `if-shorter<LIMIT>`: the body has fewer instructions.
   Shorter,
+  // `if-hot`: the Plan says that much of the run is spent there.
+  Hot,
 };
 
 // `CONDITION(PASSES)`: runs function passes where the condition holds.

@@ -43,7 +43,7 @@ pub fn choose(module: &Module, plan: &PlanSlice, options: &Options) -> String {
     } else if plan.whole_program {
         format!("lto<O{level}>")
     } else if !needs_llvms_pipeline(module, options) {
-        own_pipeline(level, plan.inputs_optimized)
+        own_pipeline(level, plan)
     } else if plan.inputs_optimized {
         format!("lto<O{level}>")
     } else {
@@ -81,13 +81,26 @@ fn needs_llvms_pipeline(module: &Module, options: &Options) -> bool {
         || module.has_flag("openmp")
 }
 
-fn own_pipeline(level: u8, inputs_optimized: bool) -> String {
+fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
     // LLVM's own threshold at -O2 is 225. But a copy from another Job lacks the callees that full
     // LTO would have inlined into it, so it looks cheaper, and would be taken more often.
     let threshold = if level == 2 { 180 } else { 250 };
+    let (tidy_hot, simplify_hot, call_graph) = match plan.is_guided() {
+        true => (
+            format!(
+                "function<eager-inv>(if-hot(if-changed(sroa<modify-cfg>,early-cse,{COMBINE},simplifycfg))),"
+            ),
+            format!(
+                "if-hot({}),",
+                std::env::var("SINTER_HOT").unwrap_or_else(|_| simplification())
+            ),
+            "cg-profile,",
+        ),
+        false => Default::default(),
+    };
     // The copies go right after the inliner, so that no time is spent on them.
     let across_functions = format!(
-        "remember,memprof-remove-attributes,globaldce,inferattrs,\
+        "remember,{tidy_hot}memprof-remove-attributes,globaldce,inferattrs,\
          cgscc(function-attrs,argpromotion,function(sroa<modify-cfg>)),\
          ipsccp,rpo-function-attrs,globalopt,constmerge,deadargelim,\
          link-time-inline<{threshold}>,elim-avail-extern,globalopt,globaldce,cgscc(argpromotion),\
@@ -102,7 +115,7 @@ fn own_pipeline(level: u8, inputs_optimized: bool) -> String {
     let clean = format!("drop-unnecessary-assumes,{COMBINE},{SIMPLIFY_BRANCHES}");
     let pack = "slp-vectorizer,vector-combine";
     let last = format!("infer-alignment,if-loops({HOIST}),jump-threading,div-rem-pairs");
-    let within_functions = if inputs_optimized {
+    let within_functions = if plan.inputs_optimized {
         // Packing is slow on long functions, and the compiler has done it to each of their parts.
         format!("if-changed({scalar},if-loops({loops}),{clean},if-shorter<1000>({pack}),{last})")
     } else {
@@ -113,7 +126,20 @@ fn own_pipeline(level: u8, inputs_optimized: bool) -> String {
         )
     };
     format!(
-        "{across_functions},function<eager-inv>({within_functions},{TIDY_BRANCHES}),\
-         alloc-token,globaldce,rel-lookup-table-converter,function(annotation-remarks)"
+        "{across_functions},function<eager-inv>({simplify_hot}{within_functions},{TIDY_BRANCHES}),\
+         alloc-token,globaldce,{call_graph}rel-lookup-table-converter,function(annotation-remarks)"
+    )
+}
+
+/// What a compiler does after inlining, of which a link can afford all only where it pays.
+fn simplification() -> String {
+    format!(
+        "early-cse<memssa>,jump-threading,correlated-propagation,simplifycfg,{COMBINE},\
+         aggressive-instcombine,reassociate,constraint-elimination,\
+         if-loops(loop-mssa(loop-instsimplify,loop-simplifycfg,licm<no-allowspeculation>,\
+         loop-rotate,licm<allowspeculation>,simple-loop-unswitch<nontrivial;trivial>),\
+         simplifycfg,{COMBINE},loop(loop-idiom,indvars,loop-deletion,loop-unroll-full)),\
+         sroa<modify-cfg>,mldst-motion,gvn,sccp,bdce,{COMBINE},jump-threading,\
+         correlated-propagation,adce,simplifycfg"
     )
 }

@@ -64,6 +64,9 @@ fn compile(
 
     let machine = Machine::new(&mut module, options, dwo_path)?;
     apply_plan(&mut module, &machine, &job.plan, options)?;
+    if job.plan.is_guided() && rewrite::weights::tune("nosplit").is_none() {
+        machine.split_cold_code();
+    }
     let passes = pipeline::choose(&module, &job.plan, options);
     machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
     if options.verify_output {

@@ -15,6 +15,7 @@ pub enum Decision {
     DropUncalled,
     InferEffects,
     Devirtualize,
+    Inline,
     OfferForInlining,
 }
 
@@ -67,6 +68,7 @@ impl Fuel {
             Decision::DropUncalled => "remove, since no call of it can run,",
             Decision::InferEffects => "infer the effects of",
             Decision::Devirtualize => "call a target directly in",
+            Decision::Inline => "inline, as the profile suggests, a call of",
             Decision::OfferForInlining => "copy into other partitions",
         };
         let symbol = program.symbol(id);

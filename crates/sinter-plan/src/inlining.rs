@@ -7,6 +7,7 @@ use crate::facts::{CALL_COST, Edge};
 use crate::fuel::{Decision, Fuel};
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
+use hashbrown::HashSet;
 use sinter_bitcode::codes::attribute::*;
 use sinter_bitcode::schema::global::{Kind, Linkage};
 use sinter_link::{Id, Pipeline};
@@ -53,6 +54,7 @@ impl Travel {
 pub fn choose(
     analysis: &Analysis<'_>,
     never_written: &PerSymbol<bool>,
+    dissolved: &HashSet<Id>,
     fuel: &mut Fuel,
 ) -> PerSymbol<Travel> {
     let Analysis {
@@ -113,13 +115,9 @@ pub fn choose(
                     true => HINTED_COST_LIMIT,
                     false => COST_LIMIT,
                 };
-                let can_clone = symbol.head.provides_symbol()
-                    && !liveness.escapes[id]
-                    && liveness.fellows(program, id).is_none()
-                    && symbol.section.is_none();
                 if own.inline_cost > limit {
                     continue;
-                } else if can_clone
+                } else if analysis.may_lose_home(id)
                     && grown_cost(analysis, id, CLONE_DEPTH) <= CLONE_COST_LIMIT
                     && users[id] > 1
                     && !was_refused[id]
@@ -137,6 +135,9 @@ pub fn choose(
         if fuel.allows(Decision::OfferForInlining, id) {
             travels[id] = travel;
         }
+    }
+    for &id in dissolved {
+        travels[id] = Travel::AsClone;
     }
     travels
 }

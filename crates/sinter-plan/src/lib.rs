@@ -7,8 +7,7 @@ mod aliases;
 mod assembly;
 mod attributes;
 mod checksums;
-#[allow(dead_code, unused_imports)]
-mod code;
+pub mod code;
 mod constants;
 mod debug;
 #[allow(dead_code)]
@@ -17,6 +16,7 @@ mod effects;
 mod facts;
 mod fold;
 mod fuel;
+pub mod guided;
 mod inlining;
 mod job;
 mod lists;
@@ -31,6 +31,8 @@ mod standing;
 mod table;
 
 pub use checksums::Checksums;
+pub use devirt::Seen;
+pub use guided::Policy;
 pub use objects::{Object, PlanOptions, Resolution, with_plan};
 pub use partition::Partition;
 pub use plan::{Plan, Stats};

@@ -1,6 +1,6 @@
 //! What the native linker tells the planner.
 
-use crate::{Plan, Result};
+use crate::{Plan, Policy, Result};
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use sinter_link::{Input, Program, Role, Verdict};
@@ -44,6 +44,8 @@ pub struct PlanOptions {
     pub fuel: Option<u64>,
     /// The most instructions in a partition, where it can be split.
     pub partition_size: Option<u64>,
+    /// What to inline where there is a profile.
+    pub inlining: Policy,
 }
 
 /// For each object, the resolutions by name.

@@ -13,7 +13,7 @@ use crate::partition::{self, Layout};
 use crate::rewrites::Rewrites;
 use crate::standing::{self, Standing};
 use crate::table::PerSymbol;
-use crate::{Object, Partition, PlanOptions, Result, aliases, fold, job, names};
+use crate::{Object, Partition, PlanOptions, Result, aliases, fold, guided, job, names};
 use hashbrown::HashMap;
 use sinter_bitcode::schema::global::Linkage;
 use sinter_link::{Id, Program};
@@ -29,6 +29,15 @@ pub(crate) struct Analysis<'p> {
 }
 
 impl Analysis<'_> {
+    /// Whether nothing could tell if each partition that calls a function had its own.
+    pub fn may_lose_home(&self, function: Id) -> bool {
+        let symbol = self.program.symbol(function);
+        symbol.head.provides_symbol()
+            && !self.liveness.escapes[function]
+            && self.liveness.fellows(self.program, function).is_none()
+            && symbol.section.is_none()
+    }
+
     /// Whether a module flag is there, and not zero.
     pub fn has_flag(&self, flag: &[u8]) -> bool {
         self.program
@@ -85,6 +94,8 @@ pub struct Stats {
     pub shared_definitions: usize,
     /// Copies of definitions, over all partitions.
     pub copies: usize,
+    /// What a profile led to.
+    pub guided: Option<guided::Stats>,
 }
 
 impl<'p> Plan<'p> {
@@ -115,11 +126,18 @@ impl<'p> Plan<'p> {
         aliases::tie_users(&mut analysis);
         let constants = propagate_constants(&mut analysis, &stand_ins, improving)?;
         let effects = effects::infer(&analysis, improving);
-        let rewrites = Rewrites::choose(&analysis, &stand_ins, improving);
+        let rewrites = Rewrites::choose(&analysis, &stand_ins, None, options.inlining, improving);
         rewrites.add_edges(&mut analysis);
         let (survey, travels) = rayon::join(
             || Survey::new(&analysis),
-            || inlining::choose(&analysis, &constants.unchanged, improving),
+            || {
+                inlining::choose(
+                    &analysis,
+                    &constants.unchanged,
+                    &rewrites.dissolved,
+                    improving,
+                )
+            },
         );
         let improvements = Improvements {
             stand_ins,
@@ -235,6 +253,7 @@ impl<'p> Plan<'p> {
                 .symbol_ids()
                 .filter(|&id| self.layout.is_shared[id] && self.layout.homes[id].is_some())
                 .count(),
+            guided: self.improvements.rewrites.guided.clone(),
             copies: self
                 .partitions()
                 .iter()

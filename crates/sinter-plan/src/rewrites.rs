@@ -4,10 +4,11 @@ use crate::code::Code;
 use crate::devirt::Devirtualizer;
 use crate::facts::{Edge, Facts};
 use crate::fuel::Fuel;
+use crate::guided::{self, Evidence, Policy};
 use crate::liveness::Liveness;
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 use sinter_job::rewrite::{Frame, Name};
 use sinter_link::Id;
@@ -16,10 +17,19 @@ use sinter_link::Id;
 #[derive(Debug, Default)]
 pub struct Rewrites {
     pub frames: HashMap<Id, Frame<Id>>,
+    /// Every call of these is inlined.
+    pub dissolved: HashSet<Id>,
+    pub guided: Option<guided::Stats>,
 }
 
 impl Rewrites {
-    pub fn choose(analysis: &Analysis<'_>, _stand_ins: &PerSymbol<Id>, fuel: &mut Fuel) -> Self {
+    pub fn choose(
+        analysis: &Analysis<'_>,
+        stand_ins: &PerSymbol<Id>,
+        evidence: Option<&Evidence<'_>>,
+        policy: Policy,
+        fuel: &mut Fuel,
+    ) -> Self {
         let Analysis {
             program,
             facts,
@@ -31,7 +41,11 @@ impl Rewrites {
             return rewrites;
         }
         let devirtualizer = Devirtualizer::new(analysis);
+        if let Some(evidence) = evidence {
+            rewrites = guided::guide(analysis, stand_ins, &devirtualizer, evidence, policy, fuel);
+        }
         let functions: Vec<(Id, Code)> = (liveness.symbols.par_iter())
+            .filter(|&id| !rewrites.frames.contains_key(id) && !rewrites.dissolved.contains(id))
             .filter(|&&id| facts[id].calls_indirectly && !facts[id].traits.forbids_optimization())
             .filter_map(|&id| Some((id, Code::read(program, id)?)))
             .collect();
@@ -50,6 +64,14 @@ impl Rewrites {
         }
         for (&id, frame) in &self.frames {
             add_edges(&mut analysis.facts[id], frame);
+        }
+        let grown = self.frames.iter().map(|(&id, frame)| {
+            let inlined = frame.all_inlines().into_iter().map(|inline| inline.callee);
+            let sizes = inlined.chain([id]).map(|part| analysis.facts[part].size);
+            (id, sizes.fold(0, u32::saturating_add))
+        });
+        for (id, size) in grown.collect::<Vec<_>>() {
+            analysis.facts[id].size = size;
         }
         analysis.liveness = Liveness::find(analysis.program, &analysis.facts, &analysis.standings);
     }

@@ -24,6 +24,9 @@ pub struct Name(pub u32);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame<S> {
     pub weights: Option<Weights>,
+    /// In order, the edges that lead to a call of the whole function, and not to their blocks.
+    /// Nothing on the way to them has an effect.
+    pub restarts: Vec<u32>,
     pub dispatches: Vec<Dispatch<S>>,
     pub inlines: Vec<Inline<S>>,
 }
@@ -31,8 +34,14 @@ pub struct Frame<S> {
 /// How often one copy of a body runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Weights {
+    /// If this is zero, the function never ran, and the rest is empty.
     pub entry: u64,
-    pub edges: Vec<u64>,
+    /// By edge. They compare only within a block, and are all zero in one that never ran.
+    pub edges: Vec<u32>,
+    /// The blocks whose branches a processor would often guess wrong.
+    pub unpredictable: Vec<u32>,
+    /// It is worth every optimization.
+    pub is_hot: bool,
 }
 
 /// Replaces a call of `callee` by a copy of its input body, rewritten as `frame` says.
@@ -41,6 +50,8 @@ pub struct Inline<S> {
     /// A direct call, or one that a [`Dispatch`] has made direct.
     pub site: u32,
     pub callee: S,
+    /// The copy becomes a function of its own, as it also does where LLVM can't inline it.
+    pub stays_apart: bool,
     pub frame: Frame<S>,
 }
 
@@ -48,6 +59,7 @@ impl<S> Default for Frame<S> {
     fn default() -> Self {
         Self {
             weights: None,
+            restarts: Vec::new(),
             dispatches: Vec::new(),
             inlines: Vec::new(),
         }
@@ -63,6 +75,7 @@ impl<S: Copy + PartialEq> Frame<S> {
     pub fn map_shallow<T>(&self, name: &mut impl FnMut(S) -> T) -> Frame<T> {
         Frame {
             weights: self.weights.clone(),
+            restarts: self.restarts.clone(),
             dispatches: self.dispatches.iter().map(|at| at.map(name)).collect(),
             inlines: Vec::new(),
         }
@@ -75,6 +88,7 @@ impl<S: Copy + PartialEq> Frame<S> {
             .extend(self.inlines.iter().map(|inline| Inline {
                 site: inline.site,
                 callee: name(inline.callee),
+                stays_apart: inline.stays_apart,
                 frame: inline.frame.map(name),
             }));
         frame

@@ -51,6 +51,12 @@ impl<'a> Machine<'a> {
         Ok(Machine { raw, options })
     }
 
+    /// Moves the blocks that a profile never saw run to sections of their own.
+    pub fn split_cold_code(&self) {
+        // SAFETY: the machine is live, and nothing is using it.
+        unsafe { shim::sinter_split_cold_code(self.raw) }
+    }
+
     /// `instrument` lets options such as `-print-after` and `-opt-bisect-limit` see each pass.
     pub fn optimize(&self, module: &mut Module, passes: &str, instrument: bool) -> Result<()> {
         let options = self.options;

@@ -137,6 +137,7 @@ unsafe extern "C" {
         settings: &MachineSettings,
         error: Bytes,
     ) -> LLVMTargetMachineRef;
+    pub fn sinter_split_cold_code(machine: LLVMTargetMachineRef);
     pub fn sinter_generate_code(
         module: LLVMModuleRef,
         machine: LLVMTargetMachineRef,

@@ -3,8 +3,12 @@
 
 use sinter_job::rewrite::{Inline, Name};
 
-use super::{Bound, DirectCalls, Rewriter};
+use super::{Bound, DirectCalls, REWRITTEN, Rewriter};
 use crate::Result;
+use crate::llvm::ir::{Builder, Value};
+
+/// The most that one inlining adds to a stack frame, which the caller may hold through recursion.
+const MOST_STACK_BYTES: u64 = 2048;
 
 impl<'m> Rewriter<'_, 'm> {
     pub(super) fn inline(
@@ -20,15 +24,48 @@ impl<'m> Rewriter<'_, 'm> {
             };
             let callee = self.symbol(inline.callee);
             let draft = self.originals[&inline.callee].draft();
-            self.rewrite(draft, &inline.frame)?;
+            self.rewrite(draft, callee, &inline.frame)?;
+            if !inline.frame.restarts.is_empty() {
+                draft.erase_unreachable_blocks();
+            }
             for call in calls.into_iter().filter(|call| call.callee() == callee) {
                 call.set_callee(draft);
-                if !call.inline(self.machine) {
-                    call.set_callee(callee);
+                if inline.stays_apart || !call.inline(self.machine, MOST_STACK_BYTES) {
+                    // The callee's own body was planned without these calls, so they get this one.
+                    let special = draft.clone_function();
+                    special.set_name(&[&callee.name()[..], b".specialized"].concat());
+                    special.add_attribute(REWRITTEN);
+                    self.order(special, inline.frame.weights.as_ref());
+                    call.set_callee(special);
                 }
             }
             draft.erase_function();
         }
         Ok(())
+    }
+
+    /// Sends edges to a call of `whole` with the function's own arguments.
+    pub(super) fn restart(&self, bound: &Bound<'m>, whole: Value<'m>, edges: &[u32]) {
+        if edges.is_empty() {
+            return;
+        }
+        let block = bound.function.append_block();
+        let builder = Builder::at_end(block);
+        builder.locate_in(bound.function);
+        let call = builder.call(whole, &bound.function.parameters());
+        call.copy_signature_attributes(whole);
+        call.add_attribute("noinline");
+        builder.ret(call);
+
+        let leaving = |terminator: &Value<'m>| {
+            let terminator = *terminator;
+            (0..terminator.successors().len()).map(move |successor| (terminator, successor))
+        };
+        let all = (0..).zip(bound.terminators.iter().flat_map(leaving));
+        for (_, (terminator, successor)) in
+            all.filter(|(edge, _)| edges.binary_search(edge).is_ok())
+        {
+            terminator.set_successor(successor, block);
+        }
     }
 }

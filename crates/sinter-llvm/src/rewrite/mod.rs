@@ -2,8 +2,9 @@
 
 mod dispatch;
 mod inline;
-mod weights;
+pub mod weights;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use sinter_job::PlanSlice;
@@ -57,6 +58,8 @@ struct Rewriter<'r, 'm> {
     symbols: Vec<Value<'m>>,
     /// The input bodies of the functions that are inlined somewhere.
     originals: HashMap<Name, Value<'m>>,
+    /// Edges for the linker to order functions by.
+    call_graph: RefCell<Vec<Value<'m>>>,
 }
 
 pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
@@ -69,6 +72,7 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
         machine,
         symbols: plan.names.iter().map(find).collect::<Result<_>>()?,
         originals: HashMap::new(),
+        call_graph: RefCell::default(),
     };
     for inline in plan
         .rewrites
@@ -80,12 +84,17 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
     }
     for (name, frame) in &plan.rewrites {
         let function = rewriter.symbol(*name);
-        rewriter.rewrite(function, frame)?;
+        rewriter.rewrite(function, function, frame)?;
+        rewriter.order(function, frame.weights.as_ref());
         if !frame.dispatches.is_empty() || !frame.inlines.is_empty() {
             function.add_attribute(REWRITTEN);
         }
     }
     (rewriter.originals.into_values()).for_each(Value::erase_function);
+    let call_graph = rewriter.call_graph.into_inner();
+    if !call_graph.is_empty() {
+        ir.append_flag(c"CG Profile", call_graph);
+    }
     Ok(())
 }
 
@@ -94,11 +103,13 @@ impl<'m> Rewriter<'_, 'm> {
         self.symbols[name.0 as usize]
     }
 
-    fn rewrite(&self, function: Value<'m>, frame: &Frame<Name>) -> Result<()> {
+    /// `function` is `original` or a copy of it.
+    fn rewrite(&self, function: Value<'m>, original: Value<'m>, frame: &Frame<Name>) -> Result<()> {
         let bound = Bound::new(function);
         if let Some(weights) = &frame.weights {
             self.weigh(&bound, weights)?;
         }
+        self.restart(&bound, original, &frame.restarts);
         let direct_calls = self.dispatch(&bound, &frame.dispatches)?;
         self.inline(&bound, &direct_calls, &frame.inlines)
     }

@@ -90,6 +90,7 @@ impl<'a> Compiler<'a> {
             relocatable: self.options.has("relocatable"),
             keep: resolution::names_to_keep(linked, &self.options.args),
             fuel: self.options.fuel,
+            inlining: self.options.inlining,
             partition_size: self.options.partition_size,
         };
         let compiled = sinter_plan::with_plan(&objects, &plan_options, |plan| {

@@ -21,6 +21,8 @@ SINTER OPTIONS:
   --sinter-verify         Run LLVM's verifier after optimizing, as well as before
   --sinter-var-locations=sinter|llvm
                           Whose solver finds where variables live, for debuggers
+  --sinter-inline=trace|greedy|tiers
+                          How a profile decides what to inline
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
                           Aim for partitions of this size";
@@ -54,6 +56,7 @@ pub struct Options {
     pub threads: Option<usize>,
     pub cache: Option<Cache>,
     pub fuel: Option<u64>,
+    pub inlining: sinter_plan::Policy,
     pub partition_size: Option<u64>,
     pub stats: Option<PathBuf>,
     /// An empty path stands for the default.
@@ -157,6 +160,7 @@ impl Options {
                     _ => bail!("expected sinter, llvm, unejected, checked or none"),
                 }
             }
+            "inline" => self.inlining = text(arg)?.parse().map_err(anyhow::Error::msg)?,
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),
             _ => bail!("unknown option; --help lists Sinter's options at its end"),

@@ -34,6 +34,20 @@ impl<'m> Builder<'m> {
         llvm!(LLVMSetCurrentDebugLocation2(self.0, location));
     }
 
+    /// New instructions belong to a function's source, if it has one, but to no line of it.
+    pub fn locate_in(&self, function: Value<'m>) {
+        let scope = llvm!(llvm_sys::debuginfo::LLVMGetSubprogram(
+            function.to(LLVMIsAFunction)
+        ));
+        if !scope.is_null() {
+            let (context, outer) = (function.context(), std::ptr::null_mut());
+            let location = llvm!(llvm_sys::debuginfo::LLVMDIBuilderCreateDebugLocation(
+                context, 0, 0, scope, outer
+            ));
+            llvm!(LLVMSetCurrentDebugLocation2(self.0, location));
+        }
+    }
+
     pub fn load(&self, ty: Type<'m>, address: Value<'m>) -> Value<'m> {
         Value::of(llvm!(LLVMBuildLoad2(self.0, ty.0, address.0, UNNAMED)))
     }

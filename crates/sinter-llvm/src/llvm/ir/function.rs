@@ -107,6 +107,20 @@ impl<'m> Value<'m> {
         }
     }
 
+    /// Of a call.
+    pub fn add_text_attribute(self, name: &str, value: &str) {
+        assert!(self.is_call());
+        let [name, value] = [name, value].map(|text| (text.as_ptr().cast(), text.len() as u32));
+        let attribute = llvm!(LLVMCreateStringAttribute(
+            self.context(),
+            name.0,
+            name.1,
+            value.0,
+            value.1
+        ));
+        llvm!(LLVMAddCallSiteAttribute(self.0, OF_FUNCTION, attribute));
+    }
+
     /// Of a function or a call.
     pub fn remove_attribute(self, name: &str) {
         let kind = attribute_kind(name);

@@ -8,7 +8,7 @@ use super::{Block, Opcode, Value, llvm};
 use crate::llvm::Machine;
 
 unsafe extern "C" {
-    fn sinter_inline_call(call: LLVMValueRef, machine: LLVMTargetMachineRef) -> bool;
+    fn sinter_inline_call(call: LLVMValueRef, machine: LLVMTargetMachineRef, stack: u64) -> bool;
     fn sinter_guard_call(call: LLVMValueRef, to: LLVMValueRef, odds: LLVMValueRef) -> LLVMValueRef;
     fn sinter_split_block(first: LLVMValueRef) -> LLVMBasicBlockRef;
     fn sinter_split_edge(terminator: LLVMValueRef, successor: u32) -> LLVMBasicBlockRef;
@@ -45,6 +45,12 @@ impl<'m> Value<'m> {
         (0..count).map(successor).collect()
     }
 
+    /// The old successor's phis stay as they are.
+    pub fn set_successor(self, at: usize, block: Block<'m>) {
+        assert!(at < llvm!(LLVMGetNumSuccessors(self.to(LLVMIsATerminatorInst))) as usize);
+        llvm!(LLVMSetSuccessor(self.0, at as u32, block.0));
+    }
+
     /// Moves this instruction and those after it to a new block.
     pub fn split_block(self) -> Block<'m> {
         Block::of(llvm!(sinter_split_block(self.instruction())))
@@ -72,6 +78,22 @@ impl<'m> Value<'m> {
         self.set_operand(last as usize, callee);
     }
 
+    /// Gives a call the attributes of a function's result and parameters, some of which are ABI.
+    pub fn copy_signature_attributes(self, function: Self) {
+        for at in 0..=function.parameters().len() as u32 {
+            let count = llvm!(LLVMGetAttributeCountAtIndex(function.0, at));
+            let mut attributes = vec![std::ptr::null_mut(); count as usize];
+            llvm!(LLVMGetAttributesAtIndex(
+                function.0,
+                at,
+                attributes.as_mut_ptr()
+            ));
+            for attribute in attributes {
+                llvm!(LLVMAddCallSiteAttribute(self.call(), at, attribute));
+            }
+        }
+    }
+
     /// Whether the planner counts it as a site.
     pub fn is_site(self) -> bool {
         let is_intrinsic = |callee: Self| {
@@ -81,8 +103,12 @@ impl<'m> Value<'m> {
     }
 
     /// Inlines a direct call if that is legal, which ends all handles to the call.
-    pub fn inline(self, machine: &Machine) -> bool {
-        llvm!(sinter_inline_call(self.call(), machine.raw))
+    pub fn inline(self, machine: &Machine, most_stack_bytes: u64) -> bool {
+        llvm!(sinter_inline_call(
+            self.call(),
+            machine.raw,
+            most_stack_bytes
+        ))
     }
 
     /// Makes an indirect call the fallback of a test for `target`, and returns the direct call.

@@ -1,11 +1,16 @@
 //! The module's symbols, and the types, constants and metadata that it can make.
 
-use llvm_sys::LLVMModuleFlagBehavior;
+use std::ffi::{CStr, c_char};
+
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
 use super::{Ir, Type, Value, llvm};
 use crate::llvm::module::chain;
+
+unsafe extern "C" {
+    fn sinter_append_flag(module: LLVMModuleRef, name: *const c_char, list: LLVMValueRef);
+}
 
 impl<'m> Ir<'m> {
     pub(super) fn context(self) -> LLVMContextRef {
@@ -65,15 +70,12 @@ impl<'m> Ir<'m> {
         self.node(std::iter::once(self.text("branch_weights")).chain(weights))
     }
 
-    pub fn add_flag(self, name: &str, value: Value<'m>) {
-        let behaviour = LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorError;
-        let (start, value) = (name.as_ptr().cast(), llvm!(LLVMValueAsMetadata(value.0)));
-        llvm!(LLVMAddModuleFlag(
+    /// Adds nodes to the list that a module flag holds.
+    pub fn append_flag(self, name: &CStr, nodes: Vec<Value<'m>>) {
+        llvm!(sinter_append_flag(
             self.0,
-            behaviour,
-            start,
-            name.len(),
-            value
+            name.as_ptr(),
+            self.node(nodes).0
         ));
     }
 }

@@ -1,0 +1,61 @@
+//! A profile, seen from the program that it is used for.
+
+use hashbrown::HashMap;
+use sinter_link::Id;
+use sinter_profile::{Caller, Context, Counts, Function, FunctionId, Profile};
+
+#[derive(Debug)]
+pub struct Evidence<'p> {
+    pub profile: &'p Profile,
+    /// The functions whose bodies are the ones that were profiled.
+    records: HashMap<Id, FunctionId>,
+    /// The symbols that have the names of the profile's functions and variables.
+    pub(super) functions: Vec<Option<Id>>,
+    pub(super) variables: Vec<Option<Id>>,
+    /// Sorted by function and callers, so that those with the same inner callers are together.
+    contexts: Vec<&'p Context>,
+    /// How many blocks ran in all.
+    pub(super) total: f64,
+}
+
+impl<'p> Evidence<'p> {
+    pub fn new(
+        profile: &'p Profile,
+        records: HashMap<Id, FunctionId>,
+        functions: Vec<Option<Id>>,
+        variables: Vec<Option<Id>>,
+    ) -> Self {
+        let mut contexts: Vec<&Context> = profile.contexts.iter().collect();
+        contexts.sort_by_key(|&context| (context.function, &context.callers));
+        let counted = (profile.functions.iter()).filter_map(|function| function.counts.as_ref());
+        let counts = counted.flat_map(|counts| counts.edges.values().chain([&counts.entries]));
+        Self {
+            profile,
+            records,
+            functions,
+            variables,
+            contexts,
+            total: counts.map(|&count| count as f64).sum::<f64>().max(1.0),
+        }
+    }
+
+    pub(super) fn record(&self, function: Id) -> Option<(FunctionId, &'p Function)> {
+        let record = *self.records.get(&function)?;
+        Some((record, &self.profile.functions[record as usize]))
+    }
+
+    pub(super) fn counts(&self, function: Id) -> Option<&'p Counts> {
+        self.record(function)?.1.counts.as_ref()
+    }
+
+    /// The samples of a function whose callers start with these, from the innermost.
+    pub(super) fn samples(&self, function: FunctionId, callers: &[Caller]) -> &[&'p Context] {
+        let order = |context: &&Context| {
+            let inner = &context.callers[..callers.len().min(context.callers.len())];
+            (context.function, inner).cmp(&(function, callers))
+        };
+        let start = self.contexts.partition_point(|at| order(at).is_lt());
+        let rest = &self.contexts[start..];
+        &rest[..rest.partition_point(|at| order(at).is_eq())]
+    }
+}

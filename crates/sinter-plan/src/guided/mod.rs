@@ -1,0 +1,153 @@
+//! Inlines as a profile suggests, and gives each copy of a body the weights of its own context.
+//!
+//! Every function that ran is the root of a tree of inlined calls. Callers are planned before their
+//! callees, and what they inline is taken out of the callee's counts, so the callee's own body is
+//! planned for just the calls that still reach it. A call is inlined if the [`Policy`] values it
+//! above one price for the whole program: the lowest at which the trees fit the budget.
+
+mod evidence;
+mod flow;
+mod link;
+mod model;
+mod policy;
+mod restart;
+mod tree;
+
+pub use evidence::Evidence;
+pub use link::Stats;
+pub(crate) use link::guide;
+pub use policy::Policy;
+
+use crate::code::Code;
+use crate::devirt::Seen;
+use flow::Flow;
+use hashbrown::{HashMap, HashSet};
+use model::Model;
+use rayon::prelude::*;
+use sinter_job::rewrite::{Dispatch, Frame};
+use sinter_link::{Id, Program};
+use std::sync::Arc;
+use tree::Tree;
+
+/// How many times the range of prices is halved.
+const SEARCH_STEPS: u32 = 6;
+
+pub fn tune(name: &str, default: f64) -> f64 {
+    static ALL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    let all = ALL.get_or_init(|| std::env::var("SINTER_TUNE").unwrap_or_default());
+    let value = |pair: &str| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok();
+    all.split(',').find_map(value).unwrap_or(default)
+}
+
+/// What only the link, or the running program, knows.
+pub trait Rules {
+    /// The function that a call of `symbol` reaches, if its body may be copied.
+    fn callee(&self, symbol: Id) -> Option<Id>;
+
+    /// Whether the function's own code goes away once one call of it is inlined.
+    fn has_one_use(&self, _function: Id) -> bool {
+        false
+    }
+
+    fn dispatches(&mut self, function: Id, code: &Code, seen: &[Seen]) -> Vec<Dispatch<Id>>;
+
+    /// The last word on each inlining.
+    fn allows(&mut self, _callee: Id) -> bool {
+        true
+    }
+}
+
+pub struct Guide<'g> {
+    program: &'g Program<'g>,
+    evidence: &'g Evidence<'g>,
+    policy: Policy,
+    models: HashMap<Id, Option<Arc<Model>>>,
+}
+
+/// The frames of the roots, and an estimate of the bytes that they add.
+#[derive(Debug, Default)]
+pub struct Round {
+    pub frames: Vec<(Id, Frame<Id>)>,
+    pub growth: u64,
+}
+
+impl<'g> Guide<'g> {
+    /// It reads only the bodies that planning comes to.
+    pub fn new(program: &'g Program<'g>, evidence: &'g Evidence<'g>, policy: Policy) -> Self {
+        Self {
+            program,
+            evidence,
+            policy,
+            models: HashMap::new(),
+        }
+    }
+
+    fn read_all(&mut self, functions: &[Id]) {
+        let read = |&id: &Id| (id, Model::read(self.program, self.evidence, id));
+        let models: Vec<_> = functions.par_iter().map(read).collect();
+        self.models.extend(models);
+    }
+
+    /// `None` unless the function ran.
+    fn model(&mut self, function: Id) -> Option<Arc<Model>> {
+        let read = || Model::read(self.program, self.evidence, function);
+        self.models.entry(function).or_insert_with(read).clone()
+    }
+
+    /// The lowest price at which the roots grow by at most `budget` bytes.
+    pub fn price(&mut self, roots: &[Id], budget: u64, rules: &mut impl Rules) -> f64 {
+        let (mut low, mut high) = self.policy.prices();
+        if self.plan(roots, low, rules).growth <= budget {
+            return low;
+        }
+        for _ in 0..SEARCH_STEPS {
+            let middle = (low * high).sqrt();
+            match self.plan(roots, middle, rules).growth <= budget {
+                true => high = middle,
+                false => low = middle,
+            }
+        }
+        high
+    }
+
+    /// A root should come before those that it calls.
+    pub fn plan(&mut self, roots: &[Id], price: f64, rules: &mut impl Rules) -> Round {
+        let mut round = Round::default();
+        let mut taken: HashMap<Id, Flow> = HashMap::new();
+        for &root in roots {
+            let Some(model) = self.model(root) else {
+                continue;
+            };
+            let flow = model.flow.without(&model, taken.get(&root));
+            let tree = Tree::grow(self, rules, price, model, flow);
+            tree.add_flows(&mut taken);
+            round.growth += tree.growth();
+            round
+                .frames
+                .push((root, tree.into_frame(self.evidence.total)));
+        }
+        round
+    }
+
+    /// Orders functions so that, cycles apart, each comes before those that it was seen to call.
+    fn callers_first(&mut self, functions: &[Id], rules: &impl Rules) -> Vec<Id> {
+        let (mut order, mut seen) = (Vec::new(), HashSet::new());
+        let mut stack: Vec<(Option<Id>, Vec<Id>)> = vec![(None, functions.to_vec())];
+        while let Some((function, callees)) = stack.last_mut() {
+            let Some(next) = callees.pop() else {
+                order.extend(*function);
+                stack.pop();
+                continue;
+            };
+            if let Some(model) = self.model(next).filter(|_| seen.insert(next)) {
+                let callees = model.callees().into_iter();
+                stack.push((
+                    Some(next),
+                    callees.filter_map(|id| rules.callee(id)).collect(),
+                ));
+            }
+        }
+        order.reverse();
+        order
+    }
+}

@@ -1,0 +1,99 @@
+//! What each policy thinks that inlining a call is worth.
+
+use super::tune;
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    /// Values each call by how often it runs in its context, and may take only a callee's hot part.
+    #[default]
+    Trace,
+    /// The most calls removed for each byte added, over all contexts.
+    Greedy,
+    /// Classes of callees by size, as in Jikes RVM's adaptive system.
+    Tiers,
+}
+
+/// A call that could be inlined.
+#[derive(Debug, Clone, Copy)]
+pub struct Offer {
+    /// Its runs in this copy of the caller, as a share of all the blocks that the program ran.
+    pub share: f64,
+    /// The same over all copies.
+    pub site_share: f64,
+    pub call_bytes: u32,
+    pub callee_bytes: u32,
+    pub constant_arguments: u32,
+    /// How many blocks run in the callee for each call.
+    pub blocks_per_call: f64,
+    /// The callee's own code would go.
+    pub is_last: bool,
+}
+
+/// For `tiers`, the share that makes a site hot.
+const HOT_SITE: f64 = 1e-4;
+
+impl std::str::FromStr for Policy {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "trace" => Ok(Self::Trace),
+            "greedy" => Ok(Self::Greedy),
+            "tiers" => Ok(Self::Tiers),
+            _ => Err("expected trace, greedy or tiers"),
+        }
+    }
+}
+
+impl Offer {
+    pub fn growth(&self) -> u32 {
+        match self.is_last {
+            true => 0,
+            false => self.callee_bytes.saturating_sub(self.call_bytes),
+        }
+    }
+}
+
+impl Policy {
+    pub(super) fn follows_contexts(self) -> bool {
+        self == Self::Trace
+    }
+
+    /// Below the first, inlining is not worth its time even where there is room. At the second,
+    /// only what adds no code is left.
+    pub fn prices(self) -> (f64, f64) {
+        match self {
+            Self::Trace | Self::Greedy => (tune("floor", 2e-8), 1.0),
+            Self::Tiers => (1e-12, 2.0),
+        }
+    }
+
+    /// The least share of a call that is worth a guard.
+    pub(super) fn guard_share(self, price: f64) -> f64 {
+        match self {
+            Self::Trace | Self::Greedy => tune("guard", 8.0) * price,
+            Self::Tiers => HOT_SITE,
+        }
+    }
+
+    pub(super) fn value(self, offer: &Offer) -> f64 {
+        let per_byte = |share: f64| share / f64::from(offer.growth()).max(1.0);
+        let ratio = f64::from(offer.callee_bytes) / f64::from(offer.call_bytes);
+        match self {
+            Self::Tiers if ratio < 2.0 => f64::INFINITY,
+            // Where space is short, the busiest sites get it.
+            Self::Tiers if ratio < 5.0 => offer.site_share,
+            Self::Tiers if ratio <= 25.0 && offer.site_share >= HOT_SITE => offer.site_share,
+            Self::Tiers => 0.0,
+            _ if ratio <= 1.0 => f64::INFINITY,
+            Self::Greedy => per_byte(offer.site_share),
+            // A callee that runs for long gains little, and its loops would compete for registers.
+            Self::Trace if offer.blocks_per_call > tune("long", 200.0) => 0.0,
+            Self::Trace if f64::from(offer.callee_bytes) > tune("large", 3000.0) => 0.0,
+            Self::Trace => {
+                per_byte(offer.share * (1.0 + 0.5 * f64::from(offer.constant_arguments)))
+            }
+        }
+    }
+}

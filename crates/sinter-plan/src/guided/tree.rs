@@ -1,0 +1,243 @@
+//! Grows one root's tree of inlined calls, with the most valuable call first.
+
+use super::flow::Flow;
+use super::model::Model;
+use super::policy::Offer;
+use super::restart::Part;
+use super::{Guide, Rules, tune};
+use hashbrown::HashMap;
+use sinter_job::rewrite::{Dispatch, Frame, Inline, Weights};
+use sinter_link::Id;
+use sinter_profile::Caller;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+const DEEPEST: usize = 12;
+/// What a test of one target and its direct call take.
+const GUARD_BYTES: u64 = 24;
+
+/// One copy of a body.
+struct Node {
+    model: Arc<Model>,
+    /// The node that it is inlined into, and the site there.
+    parent: Option<(usize, u32)>,
+    flow: Flow,
+    part: Part,
+    dispatches: Vec<Dispatch<Id>>,
+    /// No other copy of it is left in the program.
+    is_last: bool,
+}
+
+/// A node comes after its parent.
+pub struct Tree {
+    nodes: Vec<Node>,
+    growth: u64,
+}
+
+struct Grower<'a, 'g, R> {
+    guide: &'a mut Guide<'g>,
+    rules: &'a mut R,
+    price: f64,
+    tree: Tree,
+    /// By value, whose bits sort as positive numbers do, and then by age.
+    offers: BTreeMap<(u64, usize), (Node, Offer)>,
+    offered: usize,
+}
+
+impl Tree {
+    pub fn grow(
+        guide: &mut Guide<'_>,
+        rules: &mut impl Rules,
+        price: f64,
+        model: Arc<Model>,
+        flow: Flow,
+    ) -> Self {
+        let mut room = tune("room", 12000.0) as u32 + model.size() / 2;
+        let mut grower = Grower {
+            guide,
+            rules,
+            price,
+            tree: Self {
+                nodes: Vec::new(),
+                growth: 0,
+            },
+            offers: BTreeMap::new(),
+            offered: 0,
+        };
+        grower.add(Node {
+            part: Part::whole(&model),
+            model,
+            parent: None,
+            flow,
+            dispatches: Vec::new(),
+            is_last: true,
+        });
+        while let Some((_, (node, offer))) = grower.offers.pop_last() {
+            // Even a callee that adds nothing counts, or a tree of wrappers could grow without end.
+            let bytes = offer.callee_bytes.saturating_sub(offer.call_bytes).max(1);
+            if bytes <= room && grower.rules.allows(node.model.function) {
+                room -= bytes;
+                grower.tree.growth += u64::from(offer.growth());
+                grower.add(node);
+            }
+        }
+        grower.tree
+    }
+
+    pub fn growth(&self) -> u64 {
+        self.growth
+    }
+
+    /// Adds to each inlined function's sum the flow that no longer reaches its own body.
+    pub fn add_flows(&self, sums: &mut HashMap<Id, Flow>) {
+        for Node {
+            model, flow, part, ..
+        } in &self.nodes[1..]
+        {
+            let sum = sums.entry(model.function).or_default();
+            match part.restarts.is_empty() {
+                true => flow.add_to(model, sum),
+                false => part.completed(model, flow).add_to(model, sum),
+            }
+        }
+    }
+
+    /// `total` is the number of blocks that the whole program ran.
+    pub fn into_frame(self, total: f64) -> Frame<Id> {
+        let ran: f64 = self.nodes.iter().flat_map(|node| &node.flow.blocks).sum();
+        let is_hot = ran >= tune("hot", 1e-4) * total;
+        let mut inlines: Vec<Vec<Inline<Id>>> = vec![Vec::new(); self.nodes.len()];
+        for (at, node) in self.nodes.into_iter().enumerate().rev() {
+            let mut frame = Frame {
+                weights: Some(Weights {
+                    is_hot,
+                    ..node.flow.weights(&node.model.code)
+                }),
+                restarts: node.part.restarts,
+                dispatches: node.dispatches,
+                inlines: std::mem::take(&mut inlines[at]),
+            };
+            frame.inlines.sort_by_key(|inline| inline.site);
+            let Some((parent, site)) = node.parent else {
+                return frame;
+            };
+            inlines[parent].push(Inline {
+                site,
+                callee: node.model.function,
+                stays_apart: false,
+                frame,
+            });
+        }
+        unreachable!("a tree has a root")
+    }
+}
+
+impl<R: Rules> Grower<'_, '_, R> {
+    /// Adds a node, and offers the calls in it.
+    fn add(&mut self, mut node: Node) {
+        let model = node.model.clone();
+        let sites =
+            (0..model.sites.len() as u32).filter(|_| model.may_grow || node.parent.is_some());
+        let mut calls: Vec<(u32, Id, f64)> = sites
+            .filter_map(|site| {
+                Some((
+                    site,
+                    model.sites[site as usize].callee?,
+                    node.flow.at_site(&model, site),
+                ))
+            })
+            .collect();
+
+        let least = self.guide.policy.guard_share(self.price) * self.guide.evidence.total;
+        let seen: Vec<_> = (node.flow.calls.keys())
+            .filter(|&&site| node.flow.at_site(&model, site) >= least.max(1.0))
+            .map(|&site| node.flow.seen(&model, site))
+            .collect();
+        node.dispatches = self.rules.dispatches(model.function, &model.code, &seen);
+        for dispatch in &node.dispatches {
+            let count = node.flow.at_site(&model, dispatch.site);
+            let weights = dispatch.targets.iter().map(|target| target.weight as f64);
+            let all = (weights.sum::<f64>() + dispatch.fallback as f64).max(1.0);
+            for target in dispatch.targets.iter().filter(|_| model.may_grow) {
+                calls.push((
+                    dispatch.site,
+                    target.function,
+                    count * target.weight as f64 / all,
+                ));
+                self.tree.growth += GUARD_BYTES;
+            }
+        }
+        self.tree.nodes.push(node);
+        for (site, symbol, count) in calls.into_iter().filter(|call| call.2 > 0.0) {
+            self.offer(self.tree.nodes.len() - 1, site, symbol, count);
+        }
+    }
+
+    fn offer(&mut self, parent: usize, site: u32, symbol: Id, count: f64) -> Option<()> {
+        let (evidence, policy) = (self.guide.evidence, self.guide.policy);
+        let callee = self.rules.callee(symbol)?;
+        let model = self.guide.model(callee).filter(|model| model.is_movable)?;
+        let nodes = &self.tree.nodes;
+        let chain = std::iter::successors(Some((parent, site)), |&(at, _)| nodes[at].parent);
+        let caller = |(at, site): (usize, u32)| Caller {
+            function: nodes[at].model.record,
+            site,
+        };
+        let callers: Vec<Caller> = chain.map(caller).collect();
+        let repeats = callers
+            .iter()
+            .filter(|at| at.function == model.record)
+            .count();
+        let (from, call) = (&nodes[parent], &nodes[parent].model.sites[site as usize]);
+        if call.forbids_inlining
+            || callers.len() > DEEPEST
+            || repeats > tune("repeats", 0.0) as usize
+        {
+            return None;
+        }
+
+        let all_copies =
+            from.model.flow.at_site(&from.model, site) / from.flow.at_site(&from.model, site);
+        let mut offer = Offer {
+            share: count / evidence.total,
+            site_share: count * all_copies / evidence.total,
+            call_bytes: call.bytes,
+            callee_bytes: model.size(),
+            constant_arguments: call.constant_arguments,
+            blocks_per_call: 0.0,
+            is_last: from.is_last && call.callee.is_some() && self.rules.has_one_use(callee),
+        };
+        // No part of the callee is smaller than its entry, so most calls need no closer look.
+        let at_best = Offer {
+            callee_bytes: model.bytes[0],
+            ..offer
+        };
+        if policy.value(&at_best) < self.price {
+            return None;
+        }
+        let known = if policy.follows_contexts() && tune("contexts", 1.0) > 0.0 {
+            &callers[..]
+        } else {
+            &[]
+        };
+        let mut flow = Flow::in_context(evidence, &model, known, count);
+        let part = match policy.follows_contexts() && !offer.is_last && tune("restart", 1.0) > 0.0 {
+            true => Part::hot(&model, &mut flow),
+            false => Part::whole(&model),
+        };
+        offer.callee_bytes = part.bytes;
+        offer.blocks_per_call = flow.blocks.iter().sum::<f64>() / count;
+        let value = policy.value(&offer);
+        let node = Node {
+            model,
+            parent: Some((parent, site)),
+            flow,
+            part,
+            dispatches: Vec::new(),
+            is_last: offer.is_last,
+        };
+        self.offered += 1;
+        let key = (value.to_bits(), usize::MAX - self.offered);
+        (value >= self.price).then(|| drop(self.offers.insert(key, (node, offer))))
+    }
+}
