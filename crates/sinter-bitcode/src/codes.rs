@@ -251,6 +251,7 @@ pub mod attribute {
     pub const NO_SYNC: u32 = 63;
     pub const MUST_PROGRESS: u32 = 70;
     pub const NO_CALLBACK: u32 = 71;
+    pub const NO_PROFILE: u32 = 73;
     pub const PRESPLIT_COROUTINE: u32 = 83;
     pub const MEMORY: u32 = 86;
     pub const NO_FLOAT_CLASS: u32 = 87;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rewrite::{Frame, Name};
+use crate::rewrite::{Frame, Name, Training};
 
 /// One module to optimize and compile. With the link's [`Options`](crate::Options), it is all
 /// that its [`Output`] depends on.
@@ -34,6 +34,7 @@ pub struct PlanSlice {
     pub rewrites: Vec<(Name, Frame<Name>)>,
     /// The symbols that those name.
     pub names: Vec<Vec<u8>>,
+    pub training: Option<Training>,
 }
 
 impl PlanSlice {

@@ -9,6 +9,7 @@
 #include "llvm/Transforms/Utils/CallPromotionUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/Local.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
 
@@ -80,6 +81,8 @@ extern "C" BasicBlock *sinter_split_block(Instruction *First) {
 extern "C" BasicBlock *sinter_split_edge(Instruction *Terminator, unsigned Successor) {
   if (isa<IndirectBrInst>(Terminator))
     return nullptr;
+  if (BasicBlock *Pad = Terminator->getSuccessor(Successor); Pad->isLandingPad())
+    return SplitBlockPredecessors(Pad, Terminator->getParent(), "");
   return SplitKnownCriticalEdge(Terminator, Successor);
 }
 
@@ -95,3 +98,5 @@ extern "C" void sinter_append_flag(Module *M, const char *Name, LLVMValueRef Lis
   auto *Old = cast_or_null<MDNode>(M->getModuleFlag(Name));
   M->setModuleFlag(Module::Append, Name, MDNode::concatenate(Old, More));
 }
+
+extern "C" void sinter_keep(GlobalValue *Global) { appendToUsed(*Global->getParent(), Global); }

@@ -100,7 +100,7 @@ fn apply_plan(
     for (function, index, bits) in &plan.constant_arguments {
         module.set_argument(function, *index, *bits)?;
     }
-    rewrite::apply(module.ir(), machine, plan)?;
+    rewrite::apply(module.ir(), machine, plan, options)?;
     module.retain(&plan.retained);
     module.rename_library_namesakes(&plan.retained);
     if options.opt_level > 0 && !plan.whole_program {

@@ -4,3 +4,4 @@ pub mod files;
 #[cfg(feature = "llvm")]
 pub mod ld;
 pub mod link;
+pub mod profile;

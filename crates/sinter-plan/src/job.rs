@@ -27,7 +27,9 @@ impl Plan<'_> {
             .map(|(list, _)| *list);
         let mut copies: Vec<Id> = partition.copies.iter().copied().collect();
         copies.sort_by_key(|id| id.index());
-        let (rewrites, named) = self.improvements.rewrites.slice(&partition.own, &copies);
+        let (rewrites, mut named) = self.improvements.rewrites.slice(&partition.own, &copies);
+        let training = (self.training.as_ref())
+            .map(|it| it.slice(&self.analysis, partition, &copies, &mut named));
         let own = partition.own.iter().copied().chain(used_lists);
         let view = View {
             plan: self,
@@ -71,6 +73,7 @@ impl Plan<'_> {
             inputs_optimized: partition.own.iter().all(is_optimized),
             whole_program: self.one_job_reason.is_some(),
             constant_arguments,
+            training,
             rewrites,
             names: std::mem::take(&mut bitcode.names),
             retained: (partition.own.iter())

@@ -1,9 +1,11 @@
 //! What the native linker tells the planner.
 
-use crate::{Plan, Policy, Result};
+use crate::{Plan, Policy, Result, TrainingOptions};
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use sinter_link::{Input, Program, Role, Verdict};
+use sinter_profile::Profile;
+use std::sync::Arc;
 
 /// What the linker decided about one symbol of one object.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,9 @@ pub struct PlanOptions {
     pub partition_size: Option<u64>,
     /// What to inline where there is a profile.
     pub inlining: Policy,
+    pub profile: Option<Arc<Profile>>,
+    /// Makes it a training build.
+    pub training: Option<TrainingOptions>,
 }
 
 /// For each object, the resolutions by name.

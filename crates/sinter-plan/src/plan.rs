@@ -8,12 +8,15 @@ use crate::facts::{self, Facts};
 use crate::fuel::{Decision, Fuel};
 use crate::inlining::{self, Travel};
 use crate::liveness::Liveness;
+use crate::matching::{Matched, Share};
 use crate::objects::Resolutions;
 use crate::partition::{self, Layout};
 use crate::rewrites::Rewrites;
 use crate::standing::{self, Standing};
 use crate::table::PerSymbol;
+use crate::training::{Training, TrainingStats};
 use crate::{Object, Partition, PlanOptions, Result, aliases, fold, guided, job, names};
+
 use hashbrown::HashMap;
 use sinter_bitcode::schema::global::Linkage;
 use sinter_link::{Id, Program};
@@ -68,6 +71,9 @@ pub struct Plan<'p> {
     pub(crate) used_lists: Vec<Vec<(Id, Vec<Id>)>>,
     pub(crate) objects: &'p [Object<'p>],
     pub(crate) relocatable: bool,
+    pub(crate) training: Option<Training>,
+    /// How much of the program the profile describes.
+    pub share: Option<Share>,
     /// Why LLVM must have the whole program in one Job, if it must.
     pub(crate) one_job_reason: Option<&'static str>,
     fuel: Fuel,
@@ -96,6 +102,8 @@ pub struct Stats {
     pub copies: usize,
     /// What a profile led to.
     pub guided: Option<guided::Stats>,
+    pub profile: Option<Share>,
+    pub training: Option<TrainingStats>,
 }
 
 impl<'p> Plan<'p> {
@@ -122,11 +130,30 @@ impl<'p> Plan<'p> {
         let mut no_fuel = Fuel::new(Some(0));
         let optimizes = options.opt_level > 0 && one_job_reason.is_none();
         let improving = if optimizes { &mut fuel } else { &mut no_fuel };
-        let stand_ins = replace_symbols(&mut analysis, improving)?;
+        let stand_ins = replace_symbols(&mut analysis, options, improving)?;
         aliases::tie_users(&mut analysis);
         let constants = propagate_constants(&mut analysis, &stand_ins, improving)?;
         let effects = effects::infer(&analysis, improving);
-        let rewrites = Rewrites::choose(&analysis, &stand_ins, None, options.inlining, improving);
+        let matched = options
+            .profile
+            .as_ref()
+            .map(|it| Matched::new(&analysis, &stand_ins, it))
+            .transpose()?;
+        // In a training build, a profile only helps to place the probes.
+        let evidence = matched
+            .as_ref()
+            .filter(|_| options.training.is_none())
+            .map(Matched::evidence);
+        let mut rewrites = Rewrites::choose(
+            &analysis,
+            &stand_ins,
+            evidence.as_ref(),
+            options.inlining,
+            improving,
+        );
+        let training = (options.training.as_ref())
+            .map(|it| Training::plan(&analysis, &stand_ins, matched.as_ref(), it, &mut rewrites))
+            .transpose()?;
         rewrites.add_edges(&mut analysis);
         let (survey, travels) = rayon::join(
             || Survey::new(&analysis),
@@ -184,6 +211,8 @@ impl<'p> Plan<'p> {
             objects,
             relocatable: options.relocatable,
             one_job_reason,
+            training,
+            share: matched.map(|matched| matched.share),
             fuel,
             warnings,
         })
@@ -232,6 +261,8 @@ impl<'p> Plan<'p> {
         let is_defined = |&id: &Id| program.symbol(id).head.provides_symbol();
         Stats {
             modules: program.module_count(),
+            profile: self.share,
+            training: self.training.as_ref().map(|training| training.stats),
             definitions: program.symbol_ids().filter(is_defined).count(),
             live_definitions: liveness.symbols.iter().copied().filter(is_defined).count(),
             instructions: self
@@ -264,7 +295,11 @@ impl<'p> Plan<'p> {
 }
 
 /// Bypasses aliases and folds functions, and brings the analysis up to date after each.
-fn replace_symbols(analysis: &mut Analysis<'_>, fuel: &mut Fuel) -> Result<PerSymbol<Id>> {
+fn replace_symbols(
+    analysis: &mut Analysis<'_>,
+    options: &PlanOptions,
+    fuel: &mut Fuel,
+) -> Result<PerSymbol<Id>> {
     let mut stand_ins = PerSymbol::compute(analysis.program, |id| id);
     let update = |analysis: &mut Analysis<'_>, stand_ins: &PerSymbol<Id>| {
         analysis.facts.retarget(stand_ins);
@@ -274,7 +309,10 @@ fn replace_symbols(analysis: &mut Analysis<'_>, fuel: &mut Fuel) -> Result<PerSy
     if fuel.taken(Decision::BypassAlias) > 0 {
         update(analysis, &stand_ins);
     }
-    fold::fold_functions(analysis, &mut stand_ins, fuel)?;
+    // Each function needs counts of its own, since a later link may not fold it.
+    if options.training.is_none() {
+        fold::fold_functions(analysis, &mut stand_ins, fuel)?;
+    }
     if fuel.taken(Decision::Fold) > 0 {
         update(analysis, &stand_ins);
     }

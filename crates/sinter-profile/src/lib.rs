@@ -11,6 +11,7 @@ mod merge;
 mod profile;
 mod samples;
 mod shape;
+pub mod training;
 
 pub use error::{Error, Result};
 pub use merge::Merger;

@@ -30,8 +30,9 @@ struct Translation {
 }
 
 impl Merger {
-    /// Adds `weight` times a profile that passes [`Profile::check`]. Counts saturate.
-    pub fn add(&mut self, profile: &Profile, weight: u64) -> Result<()> {
+    /// Adds `weight` times a profile that passes [`Profile::check`]. Counts saturate. Returns
+    /// the numbers that its functions have in the sum.
+    pub fn add(&mut self, profile: &Profile, weight: u64) -> Result<Vec<FunctionId>> {
         let functions = profile.functions.iter().map(|it| self.function_id(it));
         let functions = functions.collect::<Result<_>>()?;
         let variables = profile.variables.iter().map(|it| self.variable_id(it));
@@ -63,7 +64,7 @@ impl Merger {
             to.add_map(&mut sum.exits, &trace.exits);
         }
         self.samples.add(&profile.samples, weight);
-        Ok(())
+        Ok(to.functions)
     }
 
     pub fn finish(self) -> Profile {
@@ -100,9 +101,7 @@ impl Merger {
         if shape.blocks.is_empty() {
             return Ok(id);
         }
-        let agrees = sum.shape.blocks.len() == shape.blocks.len()
-            && sum.shape.sites.len() == shape.sites.len()
-            && sum.shape.edges().eq(shape.edges());
+        let agrees = sum.shape.is_like(shape);
         let is_new = sum.shape.blocks.is_empty();
         ensure(is_new || agrees, "functions with one key differ in shape")?;
         if is_new || sum.file.is_empty() && !function.file.is_empty() {

@@ -155,3 +155,14 @@ impl Counts {
         blocks
     }
 }
+
+impl Callee {
+    pub const OUTSIDE: Self = Self::direct(None);
+
+    pub const fn direct(function: Option<FunctionId>) -> Self {
+        Self {
+            function,
+            vtable: None,
+        }
+    }
+}

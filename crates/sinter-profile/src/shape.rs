@@ -1,5 +1,7 @@
 //! A function's control flow and calls, without its instructions.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 /// Block 0 is the entry.
@@ -29,6 +31,24 @@ impl Shape {
     pub fn edges(&self) -> impl Iterator<Item = (u32, u32)> {
         let blocks = (0..).zip(&self.blocks);
         blocks.flat_map(|(from, block)| block.successors.iter().map(move |&to| (from, to)))
+    }
+
+    /// Whether the two differ in nothing but lines.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let block = |site: &Site| site.block;
+        self.blocks.len() == other.blocks.len()
+            && self.edges().eq(other.edges())
+            && self
+                .sites
+                .iter()
+                .map(block)
+                .eq(other.sites.iter().map(block))
+    }
+
+    /// The numbers of a block's sites.
+    pub fn sites_in(&self, block: u32) -> Range<u32> {
+        let before = |block| self.sites.partition_point(|site| site.block < block) as u32;
+        before(block)..before(block + 1)
     }
 
     pub(crate) fn is_sound(&self) -> bool {

@@ -11,8 +11,11 @@
 //! `S` is how symbols are named: by id in the planner, and by [`Name`] in a Job.
 
 mod dispatch;
+mod probes;
 
 pub use dispatch::{Dispatch, Target};
+
+pub use probes::{Probe, Setup, Training, protocol};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +26,8 @@ pub struct Name(pub u32);
 /// One copy of a function's body: the function's own, or one made for a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame<S> {
+    /// Each with its slot.
+    pub probes: Vec<(u32, Probe)>,
     pub weights: Option<Weights>,
     /// In order, the edges that lead to a call of the whole function, and not to their blocks.
     /// Nothing on the way to them has an effect.
@@ -58,6 +63,7 @@ pub struct Inline<S> {
 impl<S> Default for Frame<S> {
     fn default() -> Self {
         Self {
+            probes: Vec::new(),
             weights: None,
             restarts: Vec::new(),
             dispatches: Vec::new(),
@@ -74,6 +80,7 @@ impl<S: Copy + PartialEq> Frame<S> {
     /// The frame without its inlined calls, with its symbols named in another way.
     pub fn map_shallow<T>(&self, name: &mut impl FnMut(S) -> T) -> Frame<T> {
         Frame {
+            probes: self.probes.clone(),
             weights: self.weights.clone(),
             restarts: self.restarts.clone(),
             dispatches: self.dispatches.iter().map(|at| at.map(name)).collect(),

@@ -2,13 +2,14 @@
 
 mod dispatch;
 mod inline;
+mod probes;
 pub mod weights;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use sinter_job::PlanSlice;
 use sinter_job::rewrite::{Frame, Name};
+use sinter_job::{Options, PlanSlice};
 
 use crate::Result;
 use crate::llvm::Machine;
@@ -21,7 +22,6 @@ const REWRITTEN: &str = "sinter-rewritten";
 struct Bound<'m> {
     function: Value<'m>,
     /// A block that is split keeps its start.
-    #[allow(dead_code)]
     blocks: Vec<Block<'m>>,
     terminators: Vec<Value<'m>>,
     sites: Vec<Value<'m>>,
@@ -56,13 +56,15 @@ struct Rewriter<'r, 'm> {
     ir: Ir<'m>,
     machine: &'r Machine<'r>,
     symbols: Vec<Value<'m>>,
+    /// How probes are written, in a training build.
+    style: Option<probes::Style>,
     /// The input bodies of the functions that are inlined somewhere.
     originals: HashMap<Name, Value<'m>>,
     /// Edges for the linker to order functions by.
     call_graph: RefCell<Vec<Value<'m>>>,
 }
 
-pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
+pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options) -> Result<()> {
     let find = |name: &Vec<u8>| {
         let missing = || format!("the plan names {}, which is absent", name.escape_ascii());
         ir.symbol(name).ok_or_else(missing)
@@ -71,6 +73,7 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
         ir,
         machine,
         symbols: plan.names.iter().map(find).collect::<Result<_>>()?,
+        style: probes::Style::choose(ir, plan, options),
         originals: HashMap::new(),
         call_graph: RefCell::default(),
     };
@@ -89,6 +92,9 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) -> Result<()> {
         if !frame.dispatches.is_empty() || !frame.inlines.is_empty() {
             function.add_attribute(REWRITTEN);
         }
+    }
+    if let Some(training) = &plan.training {
+        rewriter.finish_training(training);
     }
     (rewriter.originals.into_values()).for_each(Value::erase_function);
     let call_graph = rewriter.call_graph.into_inner();
@@ -110,6 +116,7 @@ impl<'m> Rewriter<'_, 'm> {
             self.weigh(&bound, weights)?;
         }
         self.restart(&bound, original, &frame.restarts);
+        self.probe(&bound, &frame.probes)?;
         let direct_calls = self.dispatch(&bound, &frame.dispatches)?;
         self.inline(&bound, &direct_calls, &frame.inlines)
     }

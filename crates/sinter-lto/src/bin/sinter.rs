@@ -17,6 +17,7 @@ A linker and link-time optimizer for LLVM bitcode.
 Usage: sinter COMMAND [ARGUMENTS]
 
   link FILE... -o OUTPUT  Merge bitcode into one module, as llvm-link does
+  profile show|merge      Read and merge profiles
   install-links [DIR]     Make the link ld.sinter, which clang's -fuse-ld=sinter looks for
                           [default: beside this program]
 
@@ -46,6 +47,7 @@ fn run(mut arguments: env::ArgsOs) -> Result<()> {
         bail!("no command given\n\n{}", HELP.trim_end());
     };
     match command.to_str() {
+        Some("profile") => sinter_lto::profile::run(arguments),
         Some("link") => sinter_lto::link::run(arguments),
         Some("install-links") => match &arguments.collect::<Vec<_>>()[..] {
             [] => install_links(None),

@@ -15,9 +15,9 @@ use super::inputs::Inputs;
 use super::names::Origins;
 use super::options::Options;
 use super::resolution::{self, Linked};
-use super::say;
 use super::scratch::{Scratch, with_suffix};
 use super::stats::Clock;
+use super::{profiles, say};
 use crate::files::output;
 
 /// Loading LLVM is half of a link this small, so it starts before the cache is asked.
@@ -27,6 +27,7 @@ pub struct Compiler<'a> {
     options: &'a Options,
     output: &'a Path,
     pool: Pool,
+    profile: profiles::Loading,
     /// Held while Jobs run and their files are written.
     running: Arc<Mutex<()>>,
 }
@@ -60,6 +61,7 @@ impl<'a> Compiler<'a> {
         Ok(Self {
             options,
             output,
+            profile: profiles::Loading::start(options),
             pool,
             running: Arc::default(),
         })
@@ -92,6 +94,8 @@ impl<'a> Compiler<'a> {
             fuel: self.options.fuel,
             inlining: self.options.inlining,
             partition_size: self.options.partition_size,
+            profile: self.profile.wait()?,
+            training: profiles::training(self.options)?,
         };
         let compiled = sinter_plan::with_plan(&objects, &plan_options, |plan| {
             clock.lap("plan");
@@ -99,6 +103,7 @@ impl<'a> Compiler<'a> {
                 let decision = plan.last_decision();
                 say("last decision", decision.as_deref().unwrap_or("none"));
             }
+            profiles::report(self.options, plan.share)?;
             self.run(plan, linked, scratch)
         })?;
         clock.lap("compile");

@@ -21,7 +21,7 @@ use super::resolution::{self, Resolved, Unforeseen};
 use super::scratch::{Scratch, with_suffix};
 use super::search::Search;
 use super::stats::{self, Clock};
-use super::{lld, stubs};
+use super::{lld, runtime, stubs};
 use crate::files::output;
 
 pub const NO_BITCODE: &str = "no LLVM bitcode takes part in this link; compile with -flto";
@@ -215,6 +215,9 @@ fn lld_words(
     // The slots follow, and must be read as ordinary objects.
     added.extend(ends_in_lib.then(|| "--end-lib".into()));
     added.push("--format=elf".into());
+    if options.profile_generate.is_some() {
+        added.push(runtime::TRAIN.write(inputs, scratch)?.into());
+    }
     let colour = io::stderr()
         .is_terminal()
         .then(|| "--color-diagnostics".into());

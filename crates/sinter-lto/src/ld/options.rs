@@ -23,6 +23,10 @@ SINTER OPTIONS:
                           Whose solver finds where variables live, for debuggers
   --sinter-inline=trace|greedy|tiers
                           How a profile decides what to inline
+  --sinter-profile-generate=DIR
+                          Link a training build, whose runs write into DIR
+  --sinter-profile-use=PATH
+                          Optimize for the runs in this folder, or for this profile
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
                           Aim for partitions of this size";
@@ -58,6 +62,8 @@ pub struct Options {
     pub fuel: Option<u64>,
     pub inlining: sinter_plan::Policy,
     pub partition_size: Option<u64>,
+    pub profile_generate: Option<PathBuf>,
+    pub profile_use: Option<PathBuf>,
     pub stats: Option<PathBuf>,
     /// An empty path stands for the default.
     pub time_trace: Option<PathBuf>,
@@ -161,6 +167,8 @@ impl Options {
                 }
             }
             "inline" => self.inlining = text(arg)?.parse().map_err(anyhow::Error::msg)?,
+            "profile-generate" => self.profile_generate = Some(path(arg).context("expected =DIR")?),
+            "profile-use" => self.profile_use = Some(path(arg).context("expected =PATH")?),
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),
             _ => bail!("unknown option; --help lists Sinter's options at its end"),

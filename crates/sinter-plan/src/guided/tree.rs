@@ -109,6 +109,7 @@ impl Tree {
         let mut inlines: Vec<Vec<Inline<Id>>> = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.into_iter().enumerate().rev() {
             let mut frame = Frame {
+                probes: Vec::new(),
                 weights: Some(Weights {
                     is_hot,
                     ..node.flow.weights(&node.model.code)

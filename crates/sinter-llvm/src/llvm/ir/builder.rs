@@ -10,7 +10,7 @@ use super::{Block, Predicate, Type, Value, llvm};
 
 const UNNAMED: *const c_char = c"".as_ptr();
 
-pub struct Builder<'m>(LLVMBuilderRef, PhantomData<&'m ()>);
+pub struct Builder<'m>(pub(super) LLVMBuilderRef, PhantomData<&'m ()>);
 
 impl<'m> Builder<'m> {
     /// New instructions get the source location of `instruction`.

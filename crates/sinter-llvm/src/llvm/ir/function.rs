@@ -12,7 +12,7 @@ unsafe extern "C" {
     fn sinter_remove_unreachable_blocks(function: LLVMValueRef);
 }
 
-fn attribute_kind(name: &str) -> u32 {
+pub(super) fn attribute_kind(name: &str) -> u32 {
     llvm!(LLVMGetEnumAttributeKindForName(
         name.as_ptr().cast(),
         name.len()
@@ -78,16 +78,19 @@ impl<'m> Value<'m> {
 
     /// Whether a function or a call has an attribute such as `noinline`.
     pub fn has_attribute(self, name: &str) -> bool {
+        !self.enum_attribute(name).is_null()
+    }
+
+    pub(super) fn enum_attribute(self, name: &str) -> LLVMAttributeRef {
         let kind = attribute_kind(name);
-        let found = match self.is_call() {
+        match self.is_call() {
             true => llvm!(LLVMGetCallSiteEnumAttribute(self.0, OF_FUNCTION, kind)),
             false => llvm!(LLVMGetEnumAttributeAtIndex(
                 self.function(),
                 OF_FUNCTION,
                 kind
             )),
-        };
-        !found.is_null()
+        }
     }
 
     /// Of a function or a call. A name that LLVM doesn't know becomes a string attribute.
@@ -97,6 +100,10 @@ impl<'m> Value<'m> {
             0 => llvm!(LLVMCreateStringAttribute(context, start, length, start, 0)),
             kind => llvm!(LLVMCreateEnumAttribute(context, kind, 0)),
         };
+        self.attach(attribute);
+    }
+
+    pub(super) fn attach(self, attribute: LLVMAttributeRef) {
         match self.is_call() {
             true => llvm!(LLVMAddCallSiteAttribute(self.0, OF_FUNCTION, attribute)),
             false => llvm!(LLVMAddAttributeAtIndex(

@@ -56,8 +56,7 @@ impl<'m> Value<'m> {
         Block::of(llvm!(sinter_split_block(self.instruction())))
     }
 
-    /// Puts a new block on an edge of a terminator. Edges to landing pads and those of `indirectbr`
-    /// can't have one.
+    /// Puts a new block on an edge of a terminator. Those of `indirectbr` can't have one.
     pub fn split_edge(self, successor: u32) -> Option<Block<'m>> {
         assert!(successor < llvm!(LLVMGetNumSuccessors(self.to(LLVMIsATerminatorInst))));
         Block::maybe(llvm!(sinter_split_edge(self.0, successor)))

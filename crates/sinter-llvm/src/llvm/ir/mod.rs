@@ -6,6 +6,7 @@
 mod builder;
 mod function;
 mod instruction;
+mod training;
 mod types;
 mod value;
 
