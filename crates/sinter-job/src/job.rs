@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rewrite::{Frame, Name, Training};
+use crate::rewrite::{Frame, Name, Summary, Training};
 
 /// One module to optimize and compile. With the link's [`Options`](crate::Options), it is all
 /// that its [`Output`] depends on.
@@ -32,6 +32,8 @@ pub struct PlanSlice {
     pub reads_files: bool,
     /// What to do to functions before any pass runs.
     pub rewrites: Vec<(Name, Frame<Name>)>,
+    /// Of the profile that their weights come from.
+    pub summary: Option<Summary>,
     /// The symbols that those name.
     pub names: Vec<Vec<u8>>,
     pub training: Option<Training>,

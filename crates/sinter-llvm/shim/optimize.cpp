@@ -92,7 +92,8 @@ static void registerOwnPasses(PassBuilder &Builder, Fingerprints &Seen, unsigned
       Pass.When = Condition::Loops;
     else if (!parseWithNumber(Name, "if-shorter", Pass.Limit))
       return false;
-    if (errorToBool(Builder.parsePassPipeline(Pass.Passes, spell(Inner))))
+    // The builder asks with no passes whether a name is known.
+    if (!Inner.empty() && errorToBool(Builder.parsePassPipeline(Pass.Passes, spell(Inner))))
       return false;
     Into.addPass(std::move(Pass));
     return true;

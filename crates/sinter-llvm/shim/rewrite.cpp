@@ -100,3 +100,7 @@ extern "C" void sinter_append_flag(Module *M, const char *Name, LLVMValueRef Lis
 }
 
 extern "C" void sinter_keep(GlobalValue *Global) { appendToUsed(*Global->getParent(), Global); }
+
+extern "C" void sinter_set_flag(Module *M, const char *Name, LLVMValueRef Node) {
+  M->setModuleFlag(Module::Error, Name, unwrap<MetadataAsValue>(Node)->getMetadata());
+}

@@ -42,7 +42,7 @@ pub fn choose(module: &Module, plan: &PlanSlice, options: &Options) -> String {
         passes.clone()
     } else if plan.whole_program {
         format!("lto<O{level}>")
-    } else if !needs_llvms_pipeline(module, options) {
+    } else if !needs_llvms_pipeline(module, plan, options) {
         own_pipeline(level, plan)
     } else if plan.inputs_optimized {
         format!("lto<O{level}>")
@@ -68,11 +68,11 @@ fn tunes_llvm(options: &Options) -> bool {
     })
 }
 
-fn needs_llvms_pipeline(module: &Module, options: &Options) -> bool {
+fn needs_llvms_pipeline(module: &Module, plan: &PlanSlice, options: &Options) -> bool {
     let has_profile = options.sample_profile.is_some()
         || options.cs_profile.is_some()
         || options.cs_profile_generate
-        || module.has_flag("ProfileSummary");
+        || module.has_flag("ProfileSummary") && plan.summary.is_none();
     options.opt_level < 2
         || has_profile
         || !options.pass_plugins.is_empty()

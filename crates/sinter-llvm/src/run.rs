@@ -24,6 +24,12 @@ pub fn run(
         // Otherwise reading a module with debug info runs the whole verifier.
         arguments.insert(0, "-disable-auto-upgrade-debug-info".into());
     }
+    arguments.extend(
+        std::env::var("SINTER_LLVM")
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(Into::into),
+    );
     process::configure(&options.pass_plugins, &arguments)?;
 
     let ((result, statistics), time_trace) = process::with_time_trace(options.time_trace, || {
@@ -64,11 +70,14 @@ fn compile(
 
     let machine = Machine::new(&mut module, options, dwo_path)?;
     apply_plan(&mut module, &machine, &job.plan, options)?;
-    if job.plan.is_guided() && rewrite::weights::tune("nosplit").is_none() {
-        machine.split_cold_code();
-    }
     let passes = pipeline::choose(&module, &job.plan, options);
     machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
+    if job.plan.summary.is_some() {
+        rewrite::weights::list_functions_that_ran(module.ir());
+        if rewrite::weights::tune("nosplit").is_none() {
+            machine.split_cold_code();
+        }
+    }
     if options.verify_output {
         module.verify()?;
     }

@@ -6,8 +6,8 @@
 use crate::facts::{CALL_COST, Edge};
 use crate::fuel::{Decision, Fuel};
 use crate::plan::Analysis;
+use crate::rewrites::Rewrites;
 use crate::table::PerSymbol;
-use hashbrown::HashSet;
 use sinter_bitcode::codes::attribute::*;
 use sinter_bitcode::schema::global::{Kind, Linkage};
 use sinter_link::{Id, Pipeline};
@@ -19,6 +19,7 @@ const HINTED_COST_LIMIT: u32 = 130;
 const HOT_COST_LIMIT: u32 = 600;
 /// Up to here a function is inlined nearly everywhere.
 const CLONE_COST_LIMIT: u32 = 35;
+pub const COLD_COST_LIMIT: u32 = 10;
 /// How many levels of calls count towards that.
 const CLONE_DEPTH: u32 = 3;
 /// The most operands in the initializer of a constant that travels.
@@ -38,12 +39,17 @@ pub enum Travel {
 
 impl Travel {
     /// Whether an edge from an own definition, or else from a copy, brings its target along.
-    pub fn follows(self, analysis: &Analysis<'_>, edge: &Edge, from_copy: bool) -> bool {
+    pub fn follows(self, analysis: &Analysis<'_>, user: Id, edge: &Edge, from_copy: bool) -> bool {
         let is_function = analysis.program.symbol(edge.target).head.kind == Kind::Function;
         match self {
             Self::Never => false,
             Self::AsClone => true,
             _ if is_function && edge.calls == 0 => false,
+            _ if analysis.facts[user].never_ran
+                && analysis.facts[edge.target].inline_cost > 2 * COLD_COST_LIMIT =>
+            {
+                false
+            }
             Self::ToAllUsers => true,
             // Inlining the copy may give a constant's loads known offsets.
             Self::ToNewUsers => !edge.was_visible || from_copy && !is_function,
@@ -54,7 +60,7 @@ impl Travel {
 pub fn choose(
     analysis: &Analysis<'_>,
     never_written: &PerSymbol<bool>,
-    dissolved: &HashSet<Id>,
+    rewrites: &Rewrites,
     fuel: &mut Fuel,
 ) -> PerSymbol<Travel> {
     let Analysis {
@@ -65,6 +71,12 @@ pub fn choose(
         assembly,
     } = analysis;
     let has_profile = program.flag(b"ProfileSummary").is_some();
+    // A call that never ran is inlined only if that adds no code.
+    let clone_limit = if rewrites.summary.is_some() {
+        COLD_COST_LIMIT
+    } else {
+        CLONE_COST_LIMIT
+    };
     let mut is_tied = PerSymbol::filled(program, false);
     let mut was_refused = PerSymbol::filled(program, false);
     let mut users = PerSymbol::filled(program, 0u32);
@@ -118,7 +130,7 @@ pub fn choose(
                 if own.inline_cost > limit {
                     continue;
                 } else if analysis.may_lose_home(id)
-                    && grown_cost(analysis, id, CLONE_DEPTH) <= CLONE_COST_LIMIT
+                    && grown_cost(analysis, id, CLONE_DEPTH) <= clone_limit
                     && users[id] > 1
                     && !was_refused[id]
                     && !own.traits.has(COLD)
@@ -136,7 +148,7 @@ pub fn choose(
             travels[id] = travel;
         }
     }
-    for &id in dissolved {
+    for &id in &rewrites.dissolved {
         travels[id] = Travel::AsClone;
     }
     travels

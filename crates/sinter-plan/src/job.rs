@@ -75,6 +75,7 @@ impl Plan<'_> {
             constant_arguments,
             training,
             rewrites,
+            summary: self.improvements.rewrites.summary.clone(),
             names: std::mem::take(&mut bitcode.names),
             retained: (partition.own.iter())
                 .filter(|id| self.analysis.assembly.local_symbols.contains(*id))

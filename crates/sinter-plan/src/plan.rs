@@ -157,14 +157,7 @@ impl<'p> Plan<'p> {
         rewrites.add_edges(&mut analysis);
         let (survey, travels) = rayon::join(
             || Survey::new(&analysis),
-            || {
-                inlining::choose(
-                    &analysis,
-                    &constants.unchanged,
-                    &rewrites.dissolved,
-                    improving,
-                )
-            },
+            || inlining::choose(&analysis, &constants.unchanged, &rewrites, improving),
         );
         let improvements = Improvements {
             stand_ins,

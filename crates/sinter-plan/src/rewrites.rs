@@ -10,7 +10,7 @@ use crate::plan::Analysis;
 use crate::table::PerSymbol;
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
-use sinter_job::rewrite::{Frame, Name};
+use sinter_job::rewrite::{Frame, Name, Summary};
 use sinter_link::Id;
 
 /// The symbols that frames name are their own stand-ins.
@@ -19,6 +19,7 @@ pub struct Rewrites {
     pub frames: HashMap<Id, Frame<Id>>,
     /// Every call of these is inlined.
     pub dissolved: HashSet<Id>,
+    pub summary: Option<Summary>,
     pub guided: Option<guided::Stats>,
 }
 
@@ -57,6 +58,14 @@ impl Rewrites {
         rewrites
     }
 
+    fn never_ran(&self, function: Id) -> bool {
+        let weights = self
+            .frames
+            .get(&function)
+            .and_then(|frame| frame.weights.as_ref());
+        weights.is_some_and(|weights| weights.entry == 0)
+    }
+
     /// Gives each function edges to what its frame names.
     pub fn add_edges(&self, analysis: &mut Analysis<'_>) {
         if self.frames.is_empty() {
@@ -72,6 +81,9 @@ impl Rewrites {
         });
         for (id, size) in grown.collect::<Vec<_>>() {
             analysis.facts[id].size = size;
+        }
+        for &id in self.frames.keys() {
+            analysis.facts[id].never_ran = self.never_ran(id);
         }
         analysis.liveness = Liveness::find(analysis.program, &analysis.facts, &analysis.standings);
     }

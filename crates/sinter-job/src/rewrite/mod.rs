@@ -49,6 +49,23 @@ pub struct Weights {
     pub is_hot: bool,
 }
 
+/// How a profile's counts are spread, which says what is hot and what is cold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub total: u64,
+    /// From the smallest part.
+    pub cutoffs: Vec<Cutoff>,
+}
+
+/// The highest counts that make up a part of the total.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cutoff {
+    pub millionths: u32,
+    /// How many they are, and the lowest of them.
+    pub counts: u32,
+    pub least: u64,
+}
+
 /// Replaces a call of `callee` by a copy of its input body, rewritten as `frame` says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inline<S> {

@@ -35,7 +35,6 @@ impl<'m> Rewriter<'_, 'm> {
                     let special = draft.clone_function();
                     special.set_name(&[&callee.name()[..], b".specialized"].concat());
                     special.add_attribute(REWRITTEN);
-                    self.order(special, inline.frame.weights.as_ref());
                     call.set_callee(special);
                 }
             }

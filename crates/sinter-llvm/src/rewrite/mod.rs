@@ -5,7 +5,6 @@ mod inline;
 mod probes;
 pub mod weights;
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 
 use sinter_job::rewrite::{Frame, Name};
@@ -60,8 +59,6 @@ struct Rewriter<'r, 'm> {
     style: Option<probes::Style>,
     /// The input bodies of the functions that are inlined somewhere.
     originals: HashMap<Name, Value<'m>>,
-    /// Edges for the linker to order functions by.
-    call_graph: RefCell<Vec<Value<'m>>>,
 }
 
 pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options) -> Result<()> {
@@ -75,7 +72,6 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options)
         symbols: plan.names.iter().map(find).collect::<Result<_>>()?,
         style: probes::Style::choose(ir, plan, options),
         originals: HashMap::new(),
-        call_graph: RefCell::default(),
     };
     for inline in plan
         .rewrites
@@ -88,7 +84,6 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options)
     for (name, frame) in &plan.rewrites {
         let function = rewriter.symbol(*name);
         rewriter.rewrite(function, function, frame)?;
-        rewriter.order(function, frame.weights.as_ref());
         if !frame.dispatches.is_empty() || !frame.inlines.is_empty() {
             function.add_attribute(REWRITTEN);
         }
@@ -97,9 +92,8 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options)
         rewriter.finish_training(training);
     }
     (rewriter.originals.into_values()).for_each(Value::erase_function);
-    let call_graph = rewriter.call_graph.into_inner();
-    if !call_graph.is_empty() {
-        ir.append_flag(c"CG Profile", call_graph);
+    if let Some(summary) = &plan.summary {
+        weights::summarize(ir, summary);
     }
     Ok(())
 }

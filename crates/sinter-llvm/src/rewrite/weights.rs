@@ -1,13 +1,14 @@
 //! Tells LLVM and the linker how often each part of a body runs.
 
-use sinter_job::rewrite::Weights;
+use sinter_job::rewrite::{Summary, Weights};
 
 use super::{Bound, Rewriter};
 use crate::Result;
-use crate::llvm::ir::{Linkage, Value};
+use crate::llvm::ir::{Ir, Value};
 
 /// The pipeline spends more time on a function with this attribute.
 const HOT: &str = "sinter-hot";
+const RAN: &str = "sinter-ran";
 
 pub fn tune(name: &str) -> Option<String> {
     let all = std::env::var("SINTER_TUNE").unwrap_or_default();
@@ -18,14 +19,13 @@ pub fn tune(name: &str) -> Option<String> {
 impl<'m> Rewriter<'_, 'm> {
     pub(super) fn weigh(&self, bound: &Bound<'m>, weights: &Weights) -> Result<()> {
         let (ir, function) = (self.ir, bound.function);
+        let count = [
+            ir.text("function_entry_count"),
+            ir.integer(64, weights.entry),
+        ];
+        function.set_metadata("prof", Some(ir.node(count)));
         if weights.entry == 0 {
-            // With no count, LLVM compiles it for speed like any other, in case it does run.
-            let prefix = [ir.text("section_prefix"), ir.text("unlikely")];
-            function.set_metadata("section_prefix", Some(ir.node(prefix)));
-            if let Some(limit) = tune("cold") {
-                (bound.sites.iter())
-                    .for_each(|call| call.add_text_attribute("function-inline-threshold", &limit));
-            }
+            function.add_attribute("optsize");
             return Ok(());
         }
         let mut rest = weights.edges.as_slice();
@@ -46,24 +46,53 @@ impl<'m> Rewriter<'_, 'm> {
             (terminator.ok_or_else(|| bound.misfit())?)
                 .set_metadata("unpredictable", Some(ir.node([])));
         }
-        let count = [
-            ir.text("function_entry_count"),
-            ir.integer(64, weights.entry),
-        ];
-        function.set_metadata("prof", Some(ir.node(count)));
+        function.add_attribute(RAN);
         if weights.is_hot {
             function.add_attribute(HOT);
+            if let Some(bytes) = tune("align") {
+                function.set_alignment(bytes.parse().unwrap());
+            }
+            if tune("noplt").is_some() {
+                for callee in bound.sites.iter().map(|call| call.callee()) {
+                    if callee.is_function() && callee.is_declaration() {
+                        callee.add_attribute("nonlazybind");
+                    }
+                }
+            }
         }
         Ok(())
     }
+}
 
-    /// The linker puts first, and together, the functions that the call graph lists. One that is
-    /// only called through pointers would have no edge there, so each gets one to itself.
-    pub(super) fn order(&self, function: Value<'m>, weights: Option<&Weights>) {
-        let is_own = function.linkage() != Linkage::LLVMAvailableExternallyLinkage;
-        if let Some(weights) = weights.filter(|weights| is_own && weights.entry > 0) {
-            let edge = [function, function, self.ir.integer(64, weights.entry)];
-            self.call_graph.borrow_mut().push(self.ir.node(edge));
-        }
-    }
+/// Tells LLVM which counts are high and which are low, in the form that its own profiles have.
+pub(super) fn summarize(ir: Ir<'_>, summary: &Summary) {
+    let field = |name: &str, value| ir.node([ir.text(name), value]);
+    let number = |name: &str, value: u64| field(name, ir.integer(64, value));
+    let cutoffs = summary.cutoffs.iter().map(|cutoff| {
+        let [millionths, counts] =
+            [cutoff.millionths, cutoff.counts].map(|at| ir.integer(32, at.into()));
+        ir.node([millionths, ir.integer(64, cutoff.least), counts])
+    });
+    let highest = summary.cutoffs.first().map_or(0, |cutoff| cutoff.least);
+    let counts = summary.cutoffs.last().map_or(0, |cutoff| cutoff.counts);
+    let fields = [
+        field("ProfileFormat", ir.text("InstrProf")),
+        number("TotalCount", summary.total),
+        number("MaxCount", highest),
+        number("MaxInternalCount", highest),
+        number("MaxFunctionCount", highest),
+        number("NumCounts", counts.into()),
+        number("NumFunctions", 0),
+        field("DetailedSummary", ir.node(cutoffs)),
+    ];
+    ir.set_flag(c"ProfileSummary", ir.node(fields));
+}
+
+/// The linker puts first, and together, the functions that the call graph lists. One that is only
+/// called through pointers would have no edge there, so each that ran gets one to itself.
+pub fn list_functions_that_ran(ir: Ir<'_>) {
+    let ran = |function: &Value| !function.is_declaration() && function.has_attribute(RAN);
+    let loops =
+        (ir.functions().into_iter().filter(ran)).map(|at| ir.node([at, at, ir.integer(64, 1)]));
+    ir.append_flag(c"CG Profile", loops.collect());
 }

@@ -66,6 +66,8 @@ pub struct Facts {
     pub may_unwind: bool,
     /// Some call is not a plain one of a symbol.
     pub calls_indirectly: bool,
+    /// So a profile says.
+    pub never_ran: bool,
     pub inline_assembly: Vec<Vec<u8>>,
     /// It branches on a type test, as control-flow integrity checks do.
     pub checks_types: bool,

@@ -1,8 +1,12 @@
 //! A profile, seen from the program that it is used for.
 
 use hashbrown::HashMap;
+use sinter_job::rewrite::{Cutoff, Summary};
 use sinter_link::Id;
 use sinter_profile::{Caller, Context, Counts, Function, FunctionId, Profile};
+
+/// The parts of a run, in millionths, that LLVM asks about.
+const CUTOFFS: [u32; 7] = [1, 950_000, 990_000, 999_000, 999_950, 999_990, 999_999];
 
 #[derive(Debug)]
 pub struct Evidence<'p> {
@@ -27,15 +31,36 @@ impl<'p> Evidence<'p> {
     ) -> Self {
         let mut contexts: Vec<&Context> = profile.contexts.iter().collect();
         contexts.sort_by_key(|&context| (context.function, &context.callers));
-        let counted = (profile.functions.iter()).filter_map(|function| function.counts.as_ref());
-        let counts = counted.flat_map(|counts| counts.edges.values().chain([&counts.entries]));
         Self {
             profile,
             records,
             functions,
             variables,
             contexts,
-            total: counts.map(|&count| count as f64).sum::<f64>().max(1.0),
+            total: all_counts(profile)
+                .map(|count| count as f64)
+                .sum::<f64>()
+                .max(1.0),
+        }
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        let mut counts: Vec<u64> = all_counts(self.profile).collect();
+        counts.sort_unstable_by_key(|&count| std::cmp::Reverse(count));
+        let (mut taken, mut sum) = (0, 0.0);
+        let cutoff = |millionths: u32| {
+            while taken < counts.len() && sum < self.total * f64::from(millionths) / 1e6 {
+                (taken, sum) = (taken + 1, sum + counts[taken] as f64);
+            }
+            Cutoff {
+                millionths,
+                counts: taken as u32,
+                least: counts[..taken].last().map_or(1, |&least| least.max(1)),
+            }
+        };
+        Summary {
+            total: self.total as u64,
+            cutoffs: CUTOFFS.map(cutoff).into(),
         }
     }
 
@@ -58,4 +83,9 @@ impl<'p> Evidence<'p> {
         let rest = &self.contexts[start..];
         &rest[..rest.partition_point(|at| order(at).is_eq())]
     }
+}
+
+fn all_counts(profile: &Profile) -> impl Iterator<Item = u64> {
+    let counted = (profile.functions.iter()).filter_map(|function| function.counts.as_ref());
+    counted.flat_map(|counts| counts.edges.values().copied().chain([counts.entries]))
 }

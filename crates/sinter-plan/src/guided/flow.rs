@@ -17,7 +17,7 @@ use std::ops::Range;
 /// The odds under fewer callers weigh as much as this many samples.
 const PRIOR: f64 = 6.0;
 /// What stays of a count from which copies have taken everything, since their counts are estimates.
-const REMNANT: f64 = 1e-3;
+const REMNANT: f64 = 0.03;
 /// The sum of the weights of one branch.
 const WEIGHT_SCALE: f64 = (1 << 30) as f64;
 
@@ -240,7 +240,8 @@ impl Flow {
         let Some(taken) = taken else {
             return flow;
         };
-        let rest = |count: f64, taken: f64| (count - taken).max(count * REMNANT);
+        let remnant = super::tune("remnant", REMNANT);
+        let rest = |count: f64, taken: f64| (count - taken).max(count * remnant);
         flow.entries = rest(self.entries, taken.entries);
         for (count, &taken) in flow.edges.iter_mut().zip(&taken.edges) {
             *count = rest(*count, taken);
@@ -297,14 +298,15 @@ impl Flow {
         seen
     }
 
-    pub fn weights(&self, code: &Code) -> Weights {
-        let odds = self.odds(code).into_iter();
+    pub fn weights(&self, model: &Model, is_hot: bool) -> Weights {
+        let odds = self.odds(&model.code).into_iter();
         Weights {
             entry: (self.entries.ceil() as u64).max(1),
             edges: odds
                 .map(|odds| (odds * WEIGHT_SCALE).ceil() as u32)
                 .collect(),
-            ..Weights::default()
+            unpredictable: model.unpredictable.clone(),
+            is_hot,
         }
     }
 }

@@ -120,6 +120,7 @@ pub(crate) fn guide(
     Rewrites {
         frames,
         dissolved,
+        summary: Some(evidence.summary()),
         guided: Some(stats),
     }
 }

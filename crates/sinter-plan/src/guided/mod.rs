@@ -5,6 +5,7 @@
 //! planned for just the calls that still reach it. A call is inlined if the [`Policy`] values it
 //! above one price for the whole program: the lowest at which the trees fit the budget.
 
+mod arguments;
 mod evidence;
 mod flow;
 mod link;

@@ -1,6 +1,7 @@
 //! What planning needs to know of a function that ran: its size, its calls and its counts.
 
 use super::Evidence;
+use super::arguments::{Arguments, Dependence, Saving};
 use super::flow::Flow;
 use super::restart;
 use crate::attributes::Traits;
@@ -8,8 +9,11 @@ use crate::code::{Code, Graph, Instruction, Value};
 use sinter_bitcode::codes::attribute::*;
 use sinter_bitcode::codes::{inst, ty};
 use sinter_link::{Id, Program};
-use sinter_profile::FunctionId;
+use sinter_profile::{Branch, FunctionId};
 use std::sync::Arc;
+
+/// Fewer samples say nothing of how well a branch is guessed.
+const LEAST_SAMPLES: u64 = 48;
 
 /// Intrinsics that leave no code.
 const FREE: [&str; 7] = [
@@ -31,6 +35,9 @@ pub struct Model {
     /// An estimate of each block's machine code.
     pub bytes: Vec<u32>,
     pub sites: Vec<Site>,
+    pub savings: Vec<Saving>,
+    /// The blocks whose branches are often guessed wrong.
+    pub unpredictable: Vec<u32>,
     /// Over all of its callers.
     pub flow: Flow,
     /// For each block, whether the function can have changed nothing when it leaves it.
@@ -47,7 +54,8 @@ pub struct Site {
     pub callee: Option<Id>,
     /// Of the call and the passing of its arguments.
     pub bytes: u32,
-    pub constant_arguments: u32,
+    /// For each argument, the caller's own arguments that would make it constant, if any would.
+    pub arguments: Vec<Option<Arguments>>,
     pub forbids_inlining: bool,
 }
 
@@ -60,18 +68,24 @@ impl Model {
             return None;
         }
         let code = Code::read(program, function)?;
-        let graph = Graph::new(&code);
+        let (graph, dependence) = (Graph::new(&code), Dependence::new(&code));
+        let (record, profiled) = evidence.record(function)?;
+        let is_unpredictable = |branch: &Branch| {
+            branch.samples >= LEAST_SAMPLES
+                && branch.misses as f64 >= super::tune("miss", 0.2) * branch.samples as f64
+        };
         let call_traits = |call: &Instruction| Traits::read(program.store(), call.attributes);
         let site = |&at: &u32| {
             let call = &code.instructions[at as usize];
-            let is_constant =
-                |value: &&Value| !matches!(value, Value::Argument(_) | Value::Instruction(_));
+
             Site {
                 block: call.block,
                 callee: code.callee(program, call),
                 bytes: bytes(program, &code, call),
-                constant_arguments: code.values(call)[1..].iter().filter(is_constant).count()
-                    as u32,
+                arguments: code.values(call)[1..]
+                    .iter()
+                    .map(|&at| dependence.of(at))
+                    .collect(),
                 forbids_inlining: call.has_bundles || call_traits(call).has(NO_INLINE),
             }
         };
@@ -94,7 +108,14 @@ impl Model {
         };
         Some(Arc::new(Self {
             function,
-            record: evidence.record(function)?.0,
+            record,
+            savings: dependence.savings(program, &code),
+            unpredictable: (profiled.branches.iter())
+                .filter(|&(&block, branch)| {
+                    (block as usize) < code.blocks.len() && is_unpredictable(branch)
+                })
+                .map(|(&block, _)| block)
+                .collect(),
             bytes: (0..code.blocks.len() as u32).map(block_bytes).collect(),
             sites: code.sites.iter().map(site).collect(),
             flow: Flow::counted(evidence, &code, counts),
@@ -112,6 +133,16 @@ impl Model {
         self.bytes.iter().sum()
     }
 
+    /// The time that constant arguments save in a copy with this flow.
+    pub fn saved_by(&self, constants: Arguments, flow: &Flow) -> f64 {
+        let met = self
+            .savings
+            .iter()
+            .filter(|saving| saving.needs & !constants == 0);
+        met.map(|saving| saving.worth * flow.blocks[saving.block as usize])
+            .sum()
+    }
+
     /// The symbols that it was seen to call.
     pub fn callees(&self) -> Vec<Id> {
         let ran = |site: &&Site| self.flow.blocks[site.block as usize] > 0.0;
@@ -120,6 +151,17 @@ impl Model {
         direct
             .chain(indirect.filter_map(|call| call.0.function))
             .collect()
+    }
+}
+
+impl Site {
+    /// The callee's arguments that are constant where those of the caller are.
+    pub fn constants(&self, of_caller: Arguments) -> Arguments {
+        let is_constant =
+            |needs: &Option<Arguments>| needs.is_some_and(|needs| needs & !of_caller == 0);
+        (self.arguments.iter().zip(0..Arguments::BITS)).fold(0, |all, (needs, at)| {
+            all | u64::from(is_constant(needs)) << at
+        })
     }
 }
 

@@ -23,13 +23,16 @@ pub struct Offer {
     pub site_share: f64,
     pub call_bytes: u32,
     pub callee_bytes: u32,
-    pub constant_arguments: u32,
+    /// The time that its constant arguments would save, as such a share.
+    pub saved_share: f64,
     /// How many blocks run in the callee for each call.
     pub blocks_per_call: f64,
     /// The callee's own code would go.
     pub is_last: bool,
 }
 
+/// A call and its return take as long as this many blocks.
+const CALL_WORTH: f64 = 2.0;
 /// For `tiers`, the share that makes a site hot.
 const HOT_SITE: f64 = 1e-4;
 
@@ -77,6 +80,18 @@ impl Policy {
         }
     }
 
+    /// What a copy of the callee is worth that is not inlined, but serves only this call.
+    pub(super) fn value_apart(self, offer: &Offer) -> f64 {
+        match self {
+            Self::Trace if !offer.is_last => {
+                tune("apart", 0.25) * offer.saved_share
+                    / CALL_WORTH
+                    / f64::from(offer.callee_bytes.max(1))
+            }
+            _ => 0.0,
+        }
+    }
+
     pub(super) fn value(self, offer: &Offer) -> f64 {
         let per_byte = |share: f64| share / f64::from(offer.growth()).max(1.0);
         let ratio = f64::from(offer.callee_bytes) / f64::from(offer.call_bytes);
@@ -91,9 +106,7 @@ impl Policy {
             // A callee that runs for long gains little, and its loops would compete for registers.
             Self::Trace if offer.blocks_per_call > tune("long", 200.0) => 0.0,
             Self::Trace if f64::from(offer.callee_bytes) > tune("large", 3000.0) => 0.0,
-            Self::Trace => {
-                per_byte(offer.share * (1.0 + 0.5 * f64::from(offer.constant_arguments)))
-            }
+            Self::Trace => per_byte(offer.share + offer.saved_share / CALL_WORTH),
         }
     }
 }

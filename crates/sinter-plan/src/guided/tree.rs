@@ -1,12 +1,13 @@
 //! Grows one root's tree of inlined calls, with the most valuable call first.
 
+use super::arguments::Arguments;
 use super::flow::Flow;
 use super::model::Model;
 use super::policy::Offer;
 use super::restart::Part;
 use super::{Guide, Rules, tune};
 use hashbrown::HashMap;
-use sinter_job::rewrite::{Dispatch, Frame, Inline, Weights};
+use sinter_job::rewrite::{Dispatch, Frame, Inline};
 use sinter_link::Id;
 use sinter_profile::Caller;
 use std::collections::BTreeMap;
@@ -26,6 +27,8 @@ struct Node {
     dispatches: Vec<Dispatch<Id>>,
     /// No other copy of it is left in the program.
     is_last: bool,
+    stays_apart: bool,
+    constants: Arguments,
 }
 
 /// A node comes after its parent.
@@ -71,6 +74,8 @@ impl Tree {
             flow,
             dispatches: Vec::new(),
             is_last: true,
+            stays_apart: false,
+            constants: 0,
         });
         while let Some((_, (node, offer))) = grower.offers.pop_last() {
             // Even a callee that adds nothing counts, or a tree of wrappers could grow without end.
@@ -110,10 +115,8 @@ impl Tree {
         for (at, node) in self.nodes.into_iter().enumerate().rev() {
             let mut frame = Frame {
                 probes: Vec::new(),
-                weights: Some(Weights {
-                    is_hot,
-                    ..node.flow.weights(&node.model.code)
-                }),
+
+                weights: Some(node.flow.weights(&node.model, is_hot)),
                 restarts: node.part.restarts,
                 dispatches: node.dispatches,
                 inlines: std::mem::take(&mut inlines[at]),
@@ -125,7 +128,7 @@ impl Tree {
             inlines[parent].push(Inline {
                 site,
                 callee: node.model.function,
-                stays_apart: false,
+                stays_apart: node.stays_apart,
                 frame,
             });
         }
@@ -199,12 +202,13 @@ impl<R: Rules> Grower<'_, '_, R> {
 
         let all_copies =
             from.model.flow.at_site(&from.model, site) / from.flow.at_site(&from.model, site);
+        let constants = call.constants(from.constants);
         let mut offer = Offer {
             share: count / evidence.total,
             site_share: count * all_copies / evidence.total,
             call_bytes: call.bytes,
             callee_bytes: model.size(),
-            constant_arguments: call.constant_arguments,
+            saved_share: model.saved_by(constants, &model.flow) / evidence.total,
             blocks_per_call: 0.0,
             is_last: from.is_last && call.callee.is_some() && self.rules.has_one_use(callee),
         };
@@ -213,7 +217,7 @@ impl<R: Rules> Grower<'_, '_, R> {
             callee_bytes: model.bytes[0],
             ..offer
         };
-        if policy.value(&at_best) < self.price {
+        if policy.value(&at_best).max(policy.value_apart(&at_best)) < self.price {
             return None;
         }
         let known = if policy.follows_contexts() && tune("contexts", 1.0) > 0.0 {
@@ -228,7 +232,12 @@ impl<R: Rules> Grower<'_, '_, R> {
         };
         offer.callee_bytes = part.bytes;
         offer.blocks_per_call = flow.blocks.iter().sum::<f64>() / count;
-        let value = policy.value(&offer);
+        offer.saved_share = model.saved_by(constants, &flow) / evidence.total;
+        let stays_apart = policy.value(&offer) < self.price;
+        let value = match stays_apart {
+            true => policy.value_apart(&offer),
+            false => policy.value(&offer),
+        };
         let node = Node {
             model,
             parent: Some((parent, site)),
@@ -236,6 +245,8 @@ impl<R: Rules> Grower<'_, '_, R> {
             part,
             dispatches: Vec::new(),
             is_last: offer.is_last,
+            stays_apart,
+            constants,
         };
         self.offered += 1;
         let key = (value.to_bits(), usize::MAX - self.offered);

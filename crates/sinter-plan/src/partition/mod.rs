@@ -230,7 +230,7 @@ impl Partition {
                     || edge.is_inlined && depth == 0
                     || optimizes
                         && depth < IMPORT_DEPTH
-                        && travel.follows(analysis, edge, depth > 0);
+                        && travel.follows(analysis, user, edge, depth > 0);
                 if wanted && self.copies.insert(edge.target) {
                     users.push((edge.target, depth + 1));
                 }

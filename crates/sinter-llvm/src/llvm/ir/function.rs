@@ -32,6 +32,12 @@ impl<'m> Value<'m> {
         llvm!(LLVMGetLinkage(self.to(LLVMIsAGlobalValue)))
     }
 
+    /// Never lowers it.
+    pub fn set_alignment(self, bytes: u32) {
+        let bytes = bytes.max(llvm!(LLVMGetAlignment(self.to(LLVMIsAGlobalObject))));
+        llvm!(LLVMSetAlignment(self.0, bytes));
+    }
+
     pub fn parameters(self) -> Vec<Self> {
         let all = llvm!(chain(LLVMGetFirstParam(self.function()), LLVMGetNextParam));
         all.map(Self::of).collect()
@@ -112,20 +118,6 @@ impl<'m> Value<'m> {
                 attribute
             )),
         }
-    }
-
-    /// Of a call.
-    pub fn add_text_attribute(self, name: &str, value: &str) {
-        assert!(self.is_call());
-        let [name, value] = [name, value].map(|text| (text.as_ptr().cast(), text.len() as u32));
-        let attribute = llvm!(LLVMCreateStringAttribute(
-            self.context(),
-            name.0,
-            name.1,
-            value.0,
-            value.1
-        ));
-        llvm!(LLVMAddCallSiteAttribute(self.0, OF_FUNCTION, attribute));
     }
 
     /// Of a function or a call.

@@ -9,6 +9,7 @@ use super::{Ir, Type, Value, llvm};
 use crate::llvm::module::chain;
 
 unsafe extern "C" {
+    fn sinter_set_flag(module: LLVMModuleRef, name: *const c_char, node: LLVMValueRef);
     fn sinter_append_flag(module: LLVMModuleRef, name: *const c_char, list: LLVMValueRef);
 }
 
@@ -68,6 +69,14 @@ impl<'m> Ir<'m> {
             .iter()
             .map(|count| self.integer(32, count.div_ceil(scale)));
         self.node(std::iter::once(self.text("branch_weights")).chain(weights))
+    }
+
+    pub fn set_flag(self, name: &CStr, node: Value<'m>) {
+        llvm!(sinter_set_flag(
+            self.0,
+            name.as_ptr(),
+            node.to(LLVMIsAMDNode)
+        ));
     }
 
     /// Adds nodes to the list that a module flag holds.
