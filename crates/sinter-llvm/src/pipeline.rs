@@ -88,7 +88,7 @@ fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
     let (tidy_hot, simplify_hot, call_graph) = match plan.is_guided() {
         true => (
             format!(
-                "function<eager-inv>(if-hot(if-changed(sroa<modify-cfg>,early-cse,{COMBINE},simplifycfg))),"
+                "require<profile-summary>,function<eager-inv>(if-hot(if-changed(sroa<modify-cfg>,early-cse,{COMBINE},simplifycfg))),"
             ),
             format!(
                 "if-hot({}),",

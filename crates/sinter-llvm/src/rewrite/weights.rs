@@ -91,7 +91,7 @@ pub(super) fn summarize(ir: Ir<'_>, summary: &Summary) {
 /// The linker puts first, and together, the functions that the call graph lists. One that is only
 /// called through pointers would have no edge there, so each that ran gets one to itself.
 pub fn list_functions_that_ran(ir: Ir<'_>) {
-    let ran = |function: &Value| !function.is_declaration() && function.has_attribute(RAN);
+    let ran = |function: &Value| !function.is_declaration() && function.is_marked(RAN);
     let loops =
         (ir.functions().into_iter().filter(ran)).map(|at| ir.node([at, at, ir.integer(64, 1)]));
     ir.append_flag(c"CG Profile", loops.collect());

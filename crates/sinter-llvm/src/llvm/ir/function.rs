@@ -87,6 +87,18 @@ impl<'m> Value<'m> {
         !self.enum_attribute(name).is_null()
     }
 
+    /// Whether a function has a string attribute.
+    pub fn is_marked(self, name: &str) -> bool {
+        let (start, length) = (name.as_ptr().cast(), name.len() as u32);
+        !llvm!(LLVMGetStringAttributeAtIndex(
+            self.function(),
+            OF_FUNCTION,
+            start,
+            length
+        ))
+        .is_null()
+    }
+
     pub(super) fn enum_attribute(self, name: &str) -> LLVMAttributeRef {
         let kind = attribute_kind(name);
         match self.is_call() {
