@@ -8,6 +8,7 @@ const SHIM: &[&str] = &[
     "modules",
     "observe",
     "optimize",
+    "pages",
     "process",
     "rewrite",
     "selective",

@@ -28,6 +28,8 @@ pub struct PlanSlice {
     pub constant_arguments: Vec<(Vec<u8>, u32, u64)>,
     /// Local symbols that must stay although no IR uses them, because assembly names them.
     pub retained: Vec<Vec<u8>>,
+    /// Which globals may share a page, if the link merges globals.
+    pub pages: Option<crate::pages::PageSlice>,
     /// Its assembly may read files, which its key doesn't cover. It is never cached.
     pub reads_files: bool,
     /// What to do to functions before any pass runs.
@@ -72,6 +74,8 @@ pub struct Output {
     /// Warnings and remarks for the user. The cache keeps them too.
     pub diagnostics: Vec<Diagnostic>,
     pub var_locations: VarLocationCounts,
+    /// The sets of globals that the object's code takes to be in one page each.
+    pub ties: Vec<Vec<crate::pages::Tie>>,
     /// What the Job cost; `None` if it came from the cache.
     pub usage: Option<Usage>,
 }

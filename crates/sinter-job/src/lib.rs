@@ -9,6 +9,7 @@ mod error;
 mod helper;
 mod job;
 mod options;
+pub mod pages;
 mod pool;
 pub mod protocol;
 pub mod rewrite;

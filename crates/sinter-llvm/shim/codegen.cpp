@@ -1,7 +1,7 @@
 // Target machines with lld's options, and code generation.
 
+#include "pages.h"
 #include "shim.h"
-#include "varloc.h"
 
 #include "llvm/Analysis/RuntimeLibcallInfo.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
@@ -90,14 +90,15 @@ extern "C" TargetMachine *sinter_create_machine(LLVMModuleRef Ref, const Machine
 }
 
 extern "C" void sinter_generate_code(LLVMModuleRef Ref, TargetMachine *Machine, bool Assembly,
-                                     Locator *Locations, Bytes *Object, Bytes *Dwo, Bytes *Error) {
+                                     Locator *Locations, Sharer *Pages, Bytes *Object, Bytes *Dwo,
+                                     Bytes *Error) {
   TimeTraceScope Scope("codegen");
   Module &M = *unwrap(Ref);
   const TargetOptions &Options = Machine->Options;
   SmallVector<char, 0> ObjectBuffer, DwoBuffer;
   {
     raw_svector_ostream ObjectStream(ObjectBuffer), DwoStream(DwoBuffer);
-    VarLocPasses Passes(Locations);
+    PagePasses Passes(Locations, Pages);
     Passes.add(new TargetLibraryInfoWrapperPass(
         TargetLibraryInfoImpl(M.getTargetTriple(), Options.VecLib)));
     // Without this nothing fails, but memset and its kin become loops over bytes.

@@ -5,6 +5,7 @@
 
 #[allow(unsafe_code)]
 mod llvm;
+mod pages;
 mod pipeline;
 mod rewrite;
 mod run;

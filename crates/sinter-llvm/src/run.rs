@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use sinter_job::{Emit, Job, Options, Output, PlanSlice, Usage};
 
 use crate::llvm::{Context, Machine, Module, process};
+use crate::pages::Sharer;
 use crate::varloc::Locator;
 use crate::{Result, pipeline, rewrite};
 
@@ -69,6 +70,7 @@ fn compile(
     usage.parse = lap();
 
     let machine = Machine::new(&mut module, options, dwo_path)?;
+    let mut sharer = Sharer::new(&mut module, &job.plan);
     apply_plan(&mut module, &machine, &job.plan, options)?;
     let passes = pipeline::choose(&module, &job.plan, options);
     machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
@@ -91,10 +93,13 @@ fn compile(
 
     let mut locator = Locator::new(options, &module.triple());
     (output.object, output.dwo) = match options.emit {
-        Emit::Object | Emit::Assembly => machine.generate_code(module, &mut locator)?,
+        Emit::Object | Emit::Assembly => {
+            machine.generate_code(module, &mut locator, sharer.as_mut())?
+        }
         Emit::Bitcode => (module.to_bitcode(), Vec::new()),
     };
     (output.var_locations, usage.var_locations) = locator.finish()?;
+    output.ties = sharer.map(Sharer::finish).unwrap_or_default();
     usage.codegen = lap();
     output.usage = Some(usage);
     Ok(output)

@@ -17,6 +17,7 @@ pub enum Decision {
     Devirtualize,
     Inline,
     OfferForInlining,
+    MergeGlobals,
 }
 
 #[derive(Debug)]
@@ -70,6 +71,7 @@ impl Fuel {
             Decision::Devirtualize => "call a target directly in",
             Decision::Inline => "inline, as the profile suggests, a call of",
             Decision::OfferForInlining => "copy into other partitions",
+            Decision::MergeGlobals => "reach globals from shared pages in",
         };
         let symbol = program.symbol(id);
         let name = String::from_utf8_lossy(symbol.name());

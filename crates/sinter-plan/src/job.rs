@@ -30,6 +30,8 @@ impl Plan<'_> {
         let (rewrites, mut named) = self.improvements.rewrites.slice(&partition.own, &copies);
         let training = (self.training.as_ref())
             .map(|it| it.slice(&self.analysis, partition, &copies, &mut named));
+        let pages = (self.pages.as_ref())
+            .map(|pages| pages.slice(&self.analysis, partition, &copies, &mut named));
         let own = partition.own.iter().copied().chain(used_lists);
         let view = View {
             plan: self,
@@ -76,6 +78,7 @@ impl Plan<'_> {
             training,
             rewrites,
             summary: self.improvements.rewrites.summary.clone(),
+            pages,
             names: std::mem::take(&mut bitcode.names),
             retained: (partition.own.iter())
                 .filter(|id| self.analysis.assembly.local_symbols.contains(*id))

@@ -46,6 +46,8 @@ pub struct PlanOptions {
     pub fuel: Option<u64>,
     /// The most instructions in a partition, where it can be split.
     pub partition_size: Option<u64>,
+    /// Lay out globals in shared pages.
+    pub merge_globals: Option<crate::MergeOptions>,
     /// What to inline where there is a profile.
     pub inlining: Policy,
     pub profile: Option<Arc<Profile>>,

@@ -10,6 +10,7 @@ use crate::inlining::{self, Travel};
 use crate::liveness::Liveness;
 use crate::matching::{Matched, Share};
 use crate::objects::Resolutions;
+use crate::pages::Pages;
 use crate::partition::{self, Layout};
 use crate::rewrites::Rewrites;
 use crate::standing::{self, Standing};
@@ -64,6 +65,7 @@ pub struct Plan<'p> {
     pub(crate) analysis: Analysis<'p>,
     pub(crate) improvements: Improvements,
     pub(crate) layout: Layout,
+    pub(crate) pages: Option<Pages>,
     /// The new names of shared symbols that were local.
     pub(crate) promoted: HashMap<Id, Vec<u8>>,
     pub(crate) debug_info: DebugInfo,
@@ -186,6 +188,8 @@ impl<'p> Plan<'p> {
                 )
             },
         );
+        let given = (resolutions, options, evidence.as_ref());
+        let pages = Pages::plan(&analysis, &improvements, &layout, given, &mut fuel);
         let used_lists = job::divide_used_lists(program, &layout);
         // The linker has checked the machine, and compilers differ in the vendor that they write.
         let warnings = program
@@ -198,6 +202,7 @@ impl<'p> Plan<'p> {
             analysis,
             improvements,
             layout,
+            pages,
             promoted,
             debug_info,
             used_lists,

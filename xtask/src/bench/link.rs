@@ -161,7 +161,19 @@ pub fn probe(bench: &Bench) -> Result<()> {
 impl Link {
     /// The command that clang would run, so that clang's own time and memory are not measured.
     pub fn command(&self, bench: &Bench, linker: Linker, output: &Path) -> Result<Command> {
+        self.command_with(bench, linker, output, &[])
+    }
+
+    /// The same, with more flags for clang.
+    pub fn command_with(
+        &self,
+        bench: &Bench,
+        linker: Linker,
+        output: &Path,
+        flags: &[&str],
+    ) -> Result<Command> {
         let mut clang = llvm("clang")?;
+        clang.args(flags);
         clang.args(["-###", "-O2"]).arg(self.variant.lto_flag());
         clang.args(self.variant.target_flag());
         match linker {
@@ -272,19 +284,27 @@ impl Bench<'_> {
 
 /// The bytes of machine code in an executable.
 pub fn code_size(executable: &Path) -> Result<f64> {
+    section_bytes(executable, &[".text"])
+}
+
+/// The bytes in the sections whose names start in one of these ways.
+pub fn section_bytes(executable: &Path, prefixes: &[&str]) -> Result<f64> {
     let sections = llvm("llvm-size")?
         .arg("--format=sysv")
         .arg(executable)
         .try_run()?;
-    let code = sections.lines().filter(|line| line.starts_with(".text"));
-    code.map(|line| {
-        Ok(line
-            .split_whitespace()
-            .nth(1)
-            .unwrap_or_default()
-            .parse::<f64>()?)
-    })
-    .sum()
+    let is_wanted = |line: &&str| prefixes.iter().any(|prefix| line.starts_with(prefix));
+    sections
+        .lines()
+        .filter(is_wanted)
+        .map(|line| {
+            Ok(line
+                .split_whitespace()
+                .nth(1)
+                .unwrap_or_default()
+                .parse::<f64>()?)
+        })
+        .sum()
 }
 
 /// The share of the link's work that more cores would not speed up.

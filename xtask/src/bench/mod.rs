@@ -4,6 +4,7 @@ mod calls;
 mod devirt;
 mod edit;
 mod formats;
+mod globals;
 mod guided;
 mod link;
 mod locations;
@@ -89,6 +90,8 @@ enum Area {
     Locations,
     /// Variable locations: the memory that the solver adds, against LLVM's pass
     LocationMemory,
+    /// Merging of globals on AArch64: ADRPs, sizes and executed instructions
+    GlobalMerge,
     /// With a profile: each inlining policy, against clang's PGO with full LTO
     Guided,
     /// With a profile: the link, against clang's PGO with ThinLTO
@@ -149,6 +152,7 @@ pub fn run(options: &Options) -> Result<()> {
             Area::Edit => edit::relink(&bench),
             Area::Identity => edit::identity(&bench),
             Area::Locations => locations::programs(&bench),
+            Area::GlobalMerge => globals::programs(&bench),
             Area::LocationMemory => locations::memory(&bench),
             Area::Guided => guided::policies(&bench),
             Area::GuidedLink => guided::link_time(&bench),

@@ -8,6 +8,8 @@ pub enum Unit {
     Seconds,
     Bytes,
     Count,
+    /// A count that is shown to its last digit.
+    Exact,
 }
 
 /// How a ratio is taken, and the bound that it should meet.
@@ -109,6 +111,7 @@ impl Unit {
             Unit::Bytes if figure < 1e6 => (figure / 1e3, "kB"),
             Unit::Bytes => (figure / 1e6, "MB"),
             Unit::Count => (figure / 1e6, "M"),
+            Unit::Exact => return figure.to_string(),
         };
         format!("{} {unit}", digits(scaled))
     }

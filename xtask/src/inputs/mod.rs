@@ -74,6 +74,8 @@ pub enum Variant {
     Moved,
     /// As `Full`, for AArch64.
     AArch64,
+    /// The objects of `AArch64` with their debug info stripped.
+    AArch64Stripped,
     /// What clang's front end makes, without debug info, before any pass has run.
     Unoptimized,
     /// `-flto -fprofile-use`, after training.
@@ -87,7 +89,8 @@ pub enum Variant {
 impl Variant {
     /// What tells clang the target.
     pub fn target_flag(self) -> Option<&'static str> {
-        (self == Variant::AArch64).then_some("--target=aarch64-linux-gnu")
+        matches!(self, Variant::AArch64 | Variant::AArch64Stripped)
+            .then_some("--target=aarch64-linux-gnu")
     }
 
     /// What tells clang the kind of LTO.
@@ -116,6 +119,7 @@ impl fmt::Display for Variant {
             Variant::Older(major) => write!(f, "llvm{major}-g"),
             Variant::Moved => f.write_str("moved-g"),
             Variant::AArch64 => f.write_str("aarch64-g"),
+            Variant::AArch64Stripped => f.write_str("aarch64"),
             Variant::Unoptimized => f.write_str("unoptimized"),
             Variant::PgoFull => f.write_str("pgo-full"),
             Variant::PgoThin => f.write_str("pgo-thin"),
@@ -200,6 +204,9 @@ impl Inputs {
             match (program, variant) {
                 (_, Variant::Stripped) => self
                     .objects(program, Variant::Full)?
+                    .rewrite(dir, &["--strip-debug"]),
+                (_, Variant::AArch64Stripped) => self
+                    .objects(program, Variant::AArch64)?
                     .rewrite(dir, &["--strip-debug"]),
                 (Program::Cmark, Variant::Thin) => rust::build(dir, "-g"),
                 // Without its summary, lld takes rustc's ThinLTO bitcode for full LTO.

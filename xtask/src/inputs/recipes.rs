@@ -92,7 +92,8 @@ impl Inputs {
             Program::Lua => Recipe {
                 root: self.sources("lua5.4", LUA_SCRIPT)?,
                 sources: c_files("src/", LUA),
-                flags: "-std=gnu99 -DLUA_USE_LINUX",
+                // A fixed seed for its hash tables makes counts of instructions repeatable.
+                flags: "-std=gnu99 -DLUA_USE_LINUX -Dluai_makeseed(L)=0",
                 libraries: "-lm -ldl",
             },
             Program::Bzip2 => Recipe {

@@ -110,7 +110,13 @@ impl Workload {
 
     /// What an executable computes, without the times that some programs print.
     pub fn result(&self, executable: &Path) -> Result<Vec<u8>> {
-        let printed = self.command(&[executable.into()]).try_output()?.stdout;
+        self.result_through(&[], executable)
+    }
+
+    /// The same, for an executable that another program runs.
+    pub fn result_through(&self, runner: &[OsString], executable: &Path) -> Result<Vec<u8>> {
+        let words = [runner, &[executable.into()]].concat();
+        let printed = self.command(&words).try_output()?.stdout;
         let result = match self.program {
             Program::Mafft => {
                 let file = self.dir.join("hat3");

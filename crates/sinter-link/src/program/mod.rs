@@ -153,6 +153,12 @@ impl<'a> Program<'a> {
         self.symbols.get(id.index().checked_sub(FIRST_SYMBOL)?)
     }
 
+    /// The bytes that a variable takes, as its module defines it.
+    pub fn size_of(&self, variable: Id) -> u64 {
+        let origin = self.symbol(variable).origin;
+        self.modules[origin.module as usize].size_of(origin.index)
+    }
+
     pub fn comdats(&self) -> &[Comdat<'a>] {
         &self.comdats
     }

@@ -8,6 +8,7 @@ use sinter_job::{BlockSections, Emit, Options, Relocation};
 use super::Module;
 use super::shim::{self, MachineSettings, PipelineSettings, Text, checked};
 use crate::Result;
+use crate::pages::Sharer;
 use crate::varloc::Locator;
 
 pub struct Machine<'a> {
@@ -89,6 +90,7 @@ impl<'a> Machine<'a> {
         &self,
         module: Module,
         locator: &mut Locator,
+        sharer: Option<&mut Sharer>,
     ) -> Result<(Vec<u8>, Vec<u8>)> {
         let (mut object, mut dwo) = (Vec::new(), Vec::new());
         let assembly = self.options.emit == Emit::Assembly;
@@ -99,6 +101,7 @@ impl<'a> Machine<'a> {
                 self.raw,
                 assembly,
                 locator,
+                sharer,
                 &raw mut object,
                 &raw mut dwo,
                 error,

@@ -6,6 +6,7 @@ mod edit;
 pub mod ir;
 mod machine;
 mod module;
+pub mod pages;
 pub mod process;
 mod shim;
 pub mod varloc;

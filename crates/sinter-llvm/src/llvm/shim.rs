@@ -143,6 +143,7 @@ unsafe extern "C" {
         machine: LLVMTargetMachineRef,
         assembly: bool,
         locator: &mut crate::varloc::Locator,
+        sharer: Option<&mut crate::pages::Sharer>,
         object: Bytes,
         dwo: Bytes,
         error: Bytes,

@@ -9,11 +9,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use sinter_job::{Emit, Helper, Job, Jobserver, Output, Pool, Report, Severity, Task};
-use sinter_plan::{Plan, PlanOptions};
+use sinter_plan::{MergeOptions, Plan, PlanOptions};
 
 use super::inputs::Inputs;
 use super::names::Origins;
 use super::options::Options;
+use super::pages;
 use super::resolution::{self, Linked};
 use super::scratch::{Scratch, with_suffix};
 use super::stats::Clock;
@@ -40,6 +41,14 @@ pub struct Compiled<'a> {
     pub origins: Vec<Origins<'a>>,
     pub report: Report,
     pub plan_stats: serde_json::Value,
+    /// If globals were merged, one more object holds them.
+    pub pages: Option<pages::Stats>,
+}
+
+impl Compiled<'_> {
+    pub fn objects(&self) -> usize {
+        self.jobs.len() + usize::from(self.pages.is_some())
+    }
 }
 
 impl<'a> Compiler<'a> {
@@ -79,6 +88,7 @@ impl<'a> Compiler<'a> {
     pub fn compile<'i>(
         &self,
         linked: &[Linked<'i>],
+        merge_globals: Option<MergeOptions>,
         scratch: &Scratch,
         clock: &mut Clock,
     ) -> Result<Compiled<'i>> {
@@ -96,6 +106,7 @@ impl<'a> Compiler<'a> {
             partition_size: self.options.partition_size,
             profile: self.profile.wait()?,
             training: profiles::training(self.options)?,
+            merge_globals,
         };
         let compiled = sinter_plan::with_plan(&objects, &plan_options, |plan| {
             clock.lap("plan");
@@ -139,16 +150,19 @@ impl<'a> Compiler<'a> {
                 plan: slice,
             })
         };
+        // The clean-up after a signal waits for `running`, so this can't come too late.
+        let save = |index: usize, object: &[u8]| {
+            self.write_copies(index, object)?;
+            let path = scratch.object_path(index);
+            fs::write(&path, object).with_context(|| format!("cannot write {}", path.display()))
+        };
         let consume = |index: usize, mut job: Output| {
             if let Some(hidden) = checksums[index].get() {
                 hidden.restore(&mut job.object);
                 hidden.restore(&mut job.dwo);
             }
             self.write_parts(index, &mut job)?;
-            // The clean-up after a signal waits for `running`, so this can't come too late.
-            let path = scratch.object_path(index);
-            fs::write(&path, std::mem::take(&mut job.object))
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            save(index, &std::mem::take(&mut job.object))?;
             outputs[index].get_or_init(|| job);
             Ok(())
         };
@@ -159,6 +173,7 @@ impl<'a> Compiler<'a> {
             .filter_map(OnceLock::into_inner)
             .collect();
         ensure!(jobs.len() == tasks.len(), "a Job gave no result");
+        let pages = pages::gather(&jobs, scratch, save)?;
         self.write_joined(&jobs)?;
         self.print_diagnostics(plan, &jobs, &report)?;
         let origins = |partition| {
@@ -171,6 +186,7 @@ impl<'a> Compiler<'a> {
             jobs,
             origins: partitions.iter().map(origins).collect(),
             report,
+            pages,
             plan_stats: serde_json::to_value(plan.stats())?,
         })
     }
@@ -186,16 +202,21 @@ impl<'a> Compiler<'a> {
                 .with_context(|| format!("cannot make {}", folder.display()))?;
             write(&path, &std::mem::take(&mut job.dwo))?;
         }
+        Ok(())
+    }
+
+    /// Writes the copies of an object that the user asked for.
+    fn write_copies(&self, index: usize, object: &[u8]) -> Result<()> {
         let numbered = |extension| with_suffix(self.output, &format!(".lto.{index}.{extension}"));
         match self.options.job.emit {
-            Emit::Bitcode => write(self.output, &job.object)?,
-            Emit::Assembly => write(&numbered("s"), &job.object)?,
-            Emit::Object if self.options.saves("prelink") => write(&numbered("o"), &job.object)?,
+            Emit::Bitcode => write(self.output, object)?,
+            Emit::Assembly => write(&numbered("s"), object)?,
+            Emit::Object if self.options.saves("prelink") => write(&numbered("o"), object)?,
             Emit::Object => {}
         }
         match &self.options.object_path {
-            Some(path) if index == 0 => write(path, &job.object),
-            Some(path) => write(&with_suffix(path, &index.to_string()), &job.object),
+            Some(path) if index == 0 => write(path, object),
+            Some(path) => write(&with_suffix(path, &index.to_string()), object),
             None => Ok(()),
         }
     }

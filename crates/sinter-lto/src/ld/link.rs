@@ -21,7 +21,7 @@ use super::resolution::{self, Resolved, Unforeseen};
 use super::scratch::{Scratch, with_suffix};
 use super::search::Search;
 use super::stats::{self, Clock};
-use super::{lld, runtime, stubs};
+use super::{lld, pages, runtime, stubs};
 use crate::files::output;
 
 pub const NO_BITCODE: &str = "no LLVM bitcode takes part in this link; compile with -flto";
@@ -64,14 +64,19 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
     let compiler = Compiler::start(options, &inputs, jobserver, &output)?;
     let scratch = Scratch::new(&output, compiler.stopper())?;
     let reports = Reports::new(options, &scratch);
+    let merging = pages::wanted(options, &inputs, search.places_sections);
+    let mut words = lld_words(options, &inputs, search.in_lib, &reports, &scratch)?;
+    if merging.is_some() {
+        words.extend(pages::lld_words(options, &scratch)?);
+    }
     let link = Link {
         options,
         inputs: &inputs,
         output: &output,
         scratch: &scratch,
-        words: lld_words(options, &inputs, search.in_lib, &reports, &scratch)?,
+        words,
     };
-    let slots = link.guess_slots();
+    let slots = link.guess_slots(merging.is_some());
     let mut lld = link.start_lld(slots)?;
     clock.lap("stubs");
 
@@ -89,18 +94,18 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
     let mut compiled = Compiled::default();
     if lld.is_waiting() {
         ensure!(!lacks_lto, "--sinter-require-lto: {NO_BITCODE}");
-        compiled = compiler.compile(&resolved.linked, &scratch, &mut clock)?;
+        compiled = compiler.compile(&resolved.linked, merging, &scratch, &mut clock)?;
         if options.job.emit != Emit::Object {
             return Ok(Ending::Done(ExitCode::SUCCESS));
         }
-        let missing = compiled.jobs.len().saturating_sub(resolved.places.len());
+        let missing = compiled.objects().saturating_sub(resolved.places.len());
         if missing > 0 {
             link.ensure_repeatable("the program has more partitions than Sinter expected")?;
             drop(lld);
             lld = link.start_lld(slots + missing)?;
             resolved.places = link.resolve(&mut lld)?.unwrap_or_default().places;
         }
-        lld.resume(&resolved.places, compiled.jobs.len())?;
+        lld.resume(&resolved.places, compiled.objects())?;
     }
     let outcome = lld.finish()?;
     let names = Names::new(
@@ -140,7 +145,7 @@ struct Link<'a> {
 impl<'a> Link<'a> {
     /// Enough for the partitions of nearly any program of this size, whose number grows with its
     /// square root. Too few slots cost a second start of lld.
-    fn guess_slots(&self) -> usize {
+    fn guess_slots(&self, merges_globals: bool) -> usize {
         let bitcode = || self.inputs.bitcode.iter();
         // lld extracts the members that define library calls once it has any bitcode, and a slot
         // would count as such.
@@ -153,7 +158,8 @@ impl<'a> Link<'a> {
         let bytes: usize = bitcode().map(|input| input.bytes.len()).sum();
         let partitions = 2 + (bytes >> 13).min(bytes.isqrt() / 12).max(bytes >> 21);
         let is_place = |input: &&Bitcode| input.member.is_none() && !self.inputs.is_lazy(input);
-        partitions.saturating_sub(bitcode().filter(is_place).count())
+        (partitions + usize::from(merges_globals))
+            .saturating_sub(bitcode().filter(is_place).count())
     }
 
     fn start_lld(&self, slots: usize) -> Result<Lld<'a>> {

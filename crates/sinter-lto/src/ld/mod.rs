@@ -13,6 +13,7 @@ mod link;
 mod lld;
 mod names;
 mod options;
+mod pages;
 mod profiles;
 mod reports;
 mod resolution;

@@ -27,6 +27,8 @@ SINTER OPTIONS:
                           Link a training build, whose runs write into DIR
   --sinter-profile-use=PATH
                           Optimize for the runs in this folder, or for this profile
+  --sinter-global-merge=on|off
+                          On AArch64, reach several globals from one ADRP
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
                           Aim for partitions of this size";
@@ -64,6 +66,7 @@ pub struct Options {
     pub partition_size: Option<u64>,
     pub profile_generate: Option<PathBuf>,
     pub profile_use: Option<PathBuf>,
+    pub keeps_globals_apart: bool,
     pub stats: Option<PathBuf>,
     /// An empty path stands for the default.
     pub time_trace: Option<PathBuf>,
@@ -129,10 +132,14 @@ impl Options {
         self.has("no-warnings") || self.has("w")
     }
 
+    /// Whether an option is given, and not followed by its `--no-` form.
+    pub fn is_on(&self, name: &str) -> bool {
+        let is_choice = |arg: &&Arg| arg.name.trim_start_matches("no-") == name;
+        (self.args.iter().rfind(is_choice)).is_some_and(|arg| arg.name == name)
+    }
+
     pub fn warnings_are_fatal(&self) -> bool {
-        let is_choice = |arg: &&Arg| arg.name.trim_start_matches("no-") == "fatal-warnings";
-        let choice = self.args.iter().rfind(is_choice);
-        choice.is_some_and(|arg| arg.name == "fatal-warnings") && !self.is_quiet()
+        self.is_on("fatal-warnings") && !self.is_quiet()
     }
 
     pub fn saves(&self, stage: &str) -> bool {
@@ -169,6 +176,13 @@ impl Options {
             "inline" => self.inlining = text(arg)?.parse().map_err(anyhow::Error::msg)?,
             "profile-generate" => self.profile_generate = Some(path(arg).context("expected =DIR")?),
             "profile-use" => self.profile_use = Some(path(arg).context("expected =PATH")?),
+            "global-merge" => {
+                ensure!(
+                    arg.value == "on" || arg.value == "off",
+                    "expected on or off"
+                );
+                self.keeps_globals_apart = arg.value == "off";
+            }
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),
             _ => bail!("unknown option; --help lists Sinter's options at its end"),

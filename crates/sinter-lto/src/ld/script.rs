@@ -1,4 +1,4 @@
-//! Picks out of a linker script the commands that name files. Everything else is lld's business.
+//! Picks out of a linker script the commands that Sinter must know of. Everything else is lld's business.
 
 use std::path::PathBuf;
 
@@ -12,6 +12,8 @@ pub enum Command<'a> {
     Output(&'a [u8]),
     /// `TARGET`: whether later inputs are raw data.
     Binary(bool),
+    /// `SECTIONS`: the script says where sections go.
+    Sections,
 }
 
 pub fn commands(script: &[u8]) -> Vec<Command<'_>> {
@@ -24,6 +26,7 @@ pub fn commands(script: &[u8]) -> Vec<Command<'_>> {
             b"SEARCH_DIR" => commands.extend(operand().map(Command::SearchDir)),
             b"OUTPUT" => commands.extend(operand().map(Command::Output)),
             b"TARGET" => commands.extend(operand().map(|name| Command::Binary(name == b"binary"))),
+            b"SECTIONS" => commands.push(Command::Sections),
             b"INPUT" | b"GROUP" => {
                 let mut depth = 0;
                 for token in tokens.by_ref() {
@@ -114,6 +117,7 @@ mod tests {
             Input(b"a.so"),
             Input(b"b c.a"),
             Input(b"-lm"),
+            Sections,
             Include(b"more.ld"),
             Output(b"out"),
         ];

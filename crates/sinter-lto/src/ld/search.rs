@@ -58,6 +58,8 @@ pub struct Search {
     pub output: Option<PathBuf>,
     /// Whether the command line ends inside `--start-lib`.
     pub in_lib: bool,
+    /// Whether a linker script has a `SECTIONS` command.
+    pub places_sections: bool,
     folders: Vec<PathBuf>,
     sysroot: OsString,
     remaps: Vec<(OsString, PathBuf)>,
@@ -220,6 +222,7 @@ impl Search {
                 Command::SearchDir(folder) => self.folders.push(path_of(folder).into()),
                 Command::Output(name) => _ = self.output.get_or_insert(path_of(name).into()),
                 Command::Binary(binary) => self.binary = binary,
+                Command::Sections => self.places_sections = true,
             }
         }
         self.script_depth -= 1;

@@ -118,6 +118,12 @@ pub fn write(
             "ranges": locations().map(|counts| counts.ranges).sum::<u64>(),
             "fallbacks": locations().map(|counts| counts.fallbacks).sum::<u64>(),
         },
+        "global_merge": compiled.pages.as_ref().map(|pages| json!({
+            "merged_globals": pages.merged_globals,
+            "tied_sets": pages.tied_sets,
+            "page_bytes": pages.bytes,
+            "padding_bytes": pages.padding_bytes,
+        })),
         "plan": compiled.plan_stats,
     });
     output::write(path, |file| writeln!(file, "{stats:#}"))

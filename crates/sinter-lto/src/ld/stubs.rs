@@ -16,6 +16,9 @@ use super::inputs::{Bitcode, Inputs, try_map};
 use super::scratch::Scratch;
 use super::search::Script;
 
+/// The number for a file of Sinter's own that reports are not to list, as they don't list slots.
+pub const UNLISTED: usize = u32::MAX as usize;
+
 /// What the number in a stub's name stands for.
 pub enum Stub<'a> {
     Bitcode(&'a Bitcode),

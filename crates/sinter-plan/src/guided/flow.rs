@@ -56,6 +56,13 @@ fn blend<'s, T: 's>(shares: &'s mut [T], samples: &[f64], share: fn(&mut T) -> &
     }
 }
 
+impl Evidence<'_> {
+    /// How often each block of a function ran, over all of its callers.
+    pub(crate) fn block_counts(&self, function: Id, code: &Code) -> Option<Vec<f64>> {
+        Some(Flow::counted(self, code, self.counts(function)?).blocks)
+    }
+}
+
 impl Flow {
     fn zero(code: &Code) -> Self {
         Self {

@@ -9,6 +9,7 @@ mod instruction;
 mod training;
 mod types;
 mod value;
+mod variable;
 
 use std::marker::PhantomData;
 
