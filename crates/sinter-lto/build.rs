@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The parts in each object. The last one gives it its name.
-const OBJECTS: [&[&str]; 1] = [&["collect", "train"]];
+const OBJECTS: [&[&str]; 2] = [&["collect", "train"], &["patch"]];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -239,6 +239,7 @@ pub mod attribute {
     pub const READ_ONLY: u32 = 21;
     pub const RETURNED: u32 = 22;
     pub const RETURNS_TWICE: u32 = 23;
+    pub const STRUCT_RETURN: u32 = 29;
     pub const COLD: u32 = 36;
     pub const OPTIMIZE_NONE: u32 = 37;
     pub const NON_NULL: u32 = 39;
@@ -263,6 +264,8 @@ pub mod attribute {
 
 /// Cast opcodes.
 pub mod cast {
+    pub const POINTER_TO_INTEGER: u32 = 9;
+    pub const INTEGER_TO_POINTER: u32 = 10;
     pub const BITCAST: u32 = 11;
     pub const ADDRESS_SPACE: u32 = 12;
 }

@@ -155,6 +155,20 @@ impl Traits {
     }
 }
 
+/// The result (0) and the parameters (from 1) that have an attribute, with its number or else 0.
+pub fn holders(store: &Store<'_>, list: Option<Id>, kind: u32) -> Vec<(u64, u64)> {
+    let find = |(_, group): (Id, Record<'_>)| {
+        let numbers = numbers(Some(group).filter(|it| it.number(0) != Some(FUNCTION_SLOT))?);
+        let mut all = attributes::split(&numbers[1..]).flatten();
+        all.find_map(|range| match numbers[1..][range] {
+            [form::INTEGER, own, number] if own == kind.into() => Some((numbers[0], number)),
+            [form::FLAG | form::TYPE, own, ..] if own == kind.into() => Some((numbers[0], 0)),
+            _ => None,
+        })
+    };
+    groups(store, list).filter_map(find).collect()
+}
+
 /// Adds a list like `list` that also holds for another body with the same prototype.
 pub fn without_inferred(store: &mut Store<'_>, list: Option<Id>) -> Option<Id> {
     let strip = |(_, group): (Id, Record<'_>)| {

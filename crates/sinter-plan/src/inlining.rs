@@ -21,7 +21,7 @@ const HOT_COST_LIMIT: u32 = 600;
 const CLONE_COST_LIMIT: u32 = 35;
 pub const COLD_COST_LIMIT: u32 = 10;
 /// How many levels of calls count towards that.
-const CLONE_DEPTH: u32 = 3;
+pub const CLONE_DEPTH: u32 = 3;
 /// The most operands in the initializer of a constant that travels.
 const CONSTANT_SIZE_LIMIT: u32 = 256;
 
@@ -44,7 +44,7 @@ impl Travel {
         match self {
             Self::Never => false,
             Self::AsClone => true,
-            _ if is_function && edge.calls == 0 => false,
+            _ if edge.is_distant || is_function && edge.calls == 0 => false,
             _ if analysis.facts[user].never_ran
                 && analysis.facts[edge.target].inline_cost > 2 * COLD_COST_LIMIT =>
             {
@@ -168,7 +168,7 @@ fn reads_variable_arguments(analysis: &Analysis<'_>, id: Id) -> bool {
 
 /// The function's cost once LLVM has inlined its own callees into it, which it does first. A clone
 /// that grows too large to inline would stay in every partition.
-fn grown_cost(analysis: &Analysis<'_>, id: Id, depth: u32) -> u32 {
+pub fn grown_cost(analysis: &Analysis<'_>, id: Id, depth: u32) -> u32 {
     let facts = &analysis.facts[id];
     if depth == 0 || facts.inline_cost > CLONE_COST_LIMIT {
         return facts.inline_cost;

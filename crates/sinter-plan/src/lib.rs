@@ -10,8 +10,7 @@ mod checksums;
 pub mod code;
 mod constants;
 mod debug;
-#[allow(dead_code)]
-mod devirt;
+pub mod devirt;
 mod effects;
 mod facts;
 mod fold;

@@ -44,6 +44,7 @@ pub struct PlanOptions {
     pub keep: Vec<Vec<u8>>,
     /// Take only this many decisions, to bisect a miscompile.
     pub fuel: Option<u64>,
+    pub devirt: crate::devirt::Options,
     /// The most instructions in a partition, where it can be split.
     pub partition_size: Option<u64>,
     /// Lay out globals in shared pages.

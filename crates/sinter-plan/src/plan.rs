@@ -98,6 +98,7 @@ pub struct Stats {
     pub constant_arguments: u64,
     pub never_called_functions: u64,
     pub functions_with_inferred_effects: u64,
+    pub devirtualization: crate::devirt::Stats,
     /// Definitions that are used from outside their partition.
     pub shared_definitions: usize,
     /// Copies of definitions, over all partitions.
@@ -146,13 +147,8 @@ impl<'p> Plan<'p> {
             .as_ref()
             .filter(|_| options.training.is_none())
             .map(Matched::evidence);
-        let mut rewrites = Rewrites::choose(
-            &analysis,
-            &stand_ins,
-            evidence.as_ref(),
-            options.inlining,
-            improving,
-        );
+        let mut rewrites =
+            Rewrites::choose(&analysis, &stand_ins, evidence.as_ref(), options, improving);
         let training = (options.training.as_ref())
             .map(|it| Training::plan(&analysis, &stand_ins, matched.as_ref(), it, &mut rewrites))
             .transpose()?;
@@ -278,6 +274,7 @@ impl<'p> Plan<'p> {
             constant_arguments: self.fuel.taken(Decision::FixArgument),
             never_called_functions: self.fuel.taken(Decision::DropUncalled),
             functions_with_inferred_effects: self.fuel.taken(Decision::InferEffects),
+            devirtualization: crate::devirt::Stats::new(&self.improvements.rewrites),
             shared_definitions: program
                 .symbol_ids()
                 .filter(|&id| self.layout.is_shared[id] && self.layout.homes[id].is_some())

@@ -1,15 +1,14 @@
 //! Collects what workers will do to each function, and tells the later phases what that needs.
 
-use crate::code::Code;
+use crate::PlanOptions;
 use crate::devirt::Devirtualizer;
 use crate::facts::{Edge, Facts};
 use crate::fuel::Fuel;
-use crate::guided::{self, Evidence, Policy};
+use crate::guided::{self, Evidence};
 use crate::liveness::Liveness;
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
 use hashbrown::{HashMap, HashSet};
-use rayon::prelude::*;
 use sinter_job::rewrite::{Frame, Name, Summary};
 use sinter_link::Id;
 
@@ -21,6 +20,7 @@ pub struct Rewrites {
     pub dissolved: HashSet<Id>,
     pub summary: Option<Summary>,
     pub guided: Option<guided::Stats>,
+    pub indirect_sites: usize,
 }
 
 impl Rewrites {
@@ -28,31 +28,32 @@ impl Rewrites {
         analysis: &Analysis<'_>,
         stand_ins: &PerSymbol<Id>,
         evidence: Option<&Evidence<'_>>,
-        policy: Policy,
+        options: &PlanOptions,
         fuel: &mut Fuel,
     ) -> Self {
-        let Analysis {
-            program,
-            facts,
-            liveness,
-            ..
-        } = analysis;
         let mut rewrites = Self::default();
         if fuel.is_spent() {
             return rewrites;
         }
-        let devirtualizer = Devirtualizer::new(analysis);
+        let devirtualizer = Devirtualizer::new(analysis, stand_ins, options.devirt);
         if let Some(evidence) = evidence {
-            rewrites = guided::guide(analysis, stand_ins, &devirtualizer, evidence, policy, fuel);
+            rewrites = guided::guide(
+                analysis,
+                stand_ins,
+                &devirtualizer,
+                evidence,
+                options.inlining,
+                fuel,
+            );
         }
-        let functions: Vec<(Id, Code)> = (liveness.symbols.par_iter())
-            .filter(|&id| !rewrites.frames.contains_key(id) && !rewrites.dissolved.contains(id))
-            .filter(|&&id| facts[id].calls_indirectly && !facts[id].traits.forbids_optimization())
-            .filter_map(|&id| Some((id, Code::read(program, id)?)))
-            .collect();
-        for (id, code) in &functions {
-            rewrites.frames.entry(*id).or_default().dispatches =
-                devirtualizer.dispatches(*id, code, None, fuel);
+        rewrites.indirect_sites = devirtualizer.site_count();
+        for &id in &analysis.liveness.symbols {
+            if analysis.facts[id].calls_indirectly && !rewrites.dissolved.contains(&id) {
+                rewrites.frames.entry(id).or_insert_with(|| Frame {
+                    dispatches: devirtualizer.dispatches(id, None, fuel),
+                    ..Frame::default()
+                });
+            }
         }
         rewrites.frames.retain(|_, frame| !frame.is_empty());
         rewrites
@@ -115,7 +116,10 @@ fn add_edges(facts: &mut Facts, frame: &Frame<Id>) {
         (edges.iter().map(|edge| edge.target)).zip(0..).collect();
     let mut change = |target: Id, change: fn(&mut Edge)| {
         let position = *positions.entry(target).or_insert_with(|| {
-            edges.push(Edge::new(target));
+            edges.push(Edge {
+                is_distant: true,
+                ..Edge::new(target)
+            });
             edges.len() - 1
         });
         change(&mut edges[position]);
@@ -124,10 +128,11 @@ fn add_edges(facts: &mut Facts, frame: &Frame<Id>) {
     let frames = std::iter::once(frame).chain(inlines.iter().map(|inline| &inline.frame));
     for dispatch in frames.flat_map(|frame| &frame.dispatches) {
         dispatch.map(&mut |id| change(id, |edge| edge.escapes = true));
-        for target in &dispatch.targets {
+        for target in dispatch.targets.iter().filter(|target| target.may_inline) {
             // No compiler has had the chance to inline this call.
             change(target.function, |edge| {
-                (edge.calls, edge.was_visible) = (edge.calls.saturating_add(1), false)
+                edge.calls = edge.calls.saturating_add(1);
+                (edge.was_visible, edge.is_distant) = (false, false);
             });
         }
     }

@@ -21,7 +21,11 @@ macro_rules! assembly {
 #[cfg(feature = "collect")]
 #[allow(unsafe_code)]
 pub mod collect;
+#[cfg(feature = "patch")]
+#[allow(unsafe_code)]
+mod patch;
 pub mod protocol;
+pub mod system_files;
 #[cfg(feature = "train")]
 #[allow(unsafe_code)]
 mod train;

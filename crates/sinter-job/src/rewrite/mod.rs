@@ -13,7 +13,7 @@
 mod dispatch;
 mod probes;
 
-pub use dispatch::{Dispatch, Target};
+pub use dispatch::{Anchor, Dispatch, Evidence, PATCH_SECTION, Table, Target, Technique, Test};
 
 pub use probes::{Probe, Setup, Training, protocol};
 

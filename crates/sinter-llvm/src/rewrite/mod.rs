@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod inline;
+pub mod patch;
 mod probes;
 pub mod weights;
 
@@ -84,6 +85,7 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options)
     for (name, frame) in &plan.rewrites {
         let function = rewriter.symbol(*name);
         rewriter.rewrite(function, function, frame)?;
+        rewriter.hoist_guards(function, frame)?;
         if !frame.dispatches.is_empty() || !frame.inlines.is_empty() {
             function.add_attribute(REWRITTEN);
         }

@@ -28,6 +28,7 @@ pub struct Compiler<'a> {
     options: &'a Options,
     output: &'a Path,
     pool: Pool,
+    devirt: sinter_plan::devirt::Options,
     profile: profiles::Loading,
     /// Held while Jobs run and their files are written.
     running: Arc<Mutex<()>>,
@@ -72,6 +73,7 @@ impl<'a> Compiler<'a> {
             output,
             profile: profiles::Loading::start(options),
             pool,
+            devirt: super::world::assess(options, inputs),
             running: Arc::default(),
         })
     }
@@ -102,6 +104,7 @@ impl<'a> Compiler<'a> {
             relocatable: self.options.has("relocatable"),
             keep: resolution::names_to_keep(linked, &self.options.args),
             fuel: self.options.fuel,
+            devirt: self.devirt,
             inlining: self.options.inlining,
             partition_size: self.options.partition_size,
             profile: self.profile.wait()?,

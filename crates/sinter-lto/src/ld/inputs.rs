@@ -44,6 +44,8 @@ pub struct Inputs {
     pub containers: Vec<Container>,
     /// Ordered by container and member.
     pub bitcode: Vec<Bitcode>,
+    /// The objects, archives and shared libraries that hold machine code.
+    pub natives: Vec<&'static File>,
     /// The linker scripts of which lld must get a copy.
     pub scripts: Vec<Script>,
 }
@@ -79,6 +81,9 @@ impl Inputs {
     fn add(&mut self, files: &'static [File], use_fat: bool, upgrade: &Upgrade) -> Result<()> {
         let mut found = Vec::new();
         for (container, inside) in try_map(files, |file| scan(file, use_fat))? {
+            if inside.len() < container.members.len().max(1) {
+                self.natives.push(container.file);
+            }
             if !inside.is_empty() {
                 found.extend(inside.into_iter().map(|one| (self.containers.len(), one)));
                 self.containers.push(container);

@@ -21,7 +21,7 @@ use super::resolution::{self, Resolved, Unforeseen};
 use super::scratch::{Scratch, with_suffix};
 use super::search::Search;
 use super::stats::{self, Clock};
-use super::{lld, pages, runtime, stubs};
+use super::{lld, pages, runtime, stubs, world};
 use crate::files::output;
 
 pub const NO_BITCODE: &str = "no LLVM bitcode takes part in this link; compile with -flto";
@@ -224,6 +224,7 @@ fn lld_words(
     if options.profile_generate.is_some() {
         added.push(runtime::TRAIN.write(inputs, scratch)?.into());
     }
+    added.extend(world::lld_words(options, inputs, scratch)?);
     let colour = io::stderr()
         .is_terminal()
         .then(|| "--color-diagnostics".into());

@@ -23,6 +23,7 @@ mod script;
 mod search;
 mod stats;
 mod stubs;
+mod world;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -21,6 +21,10 @@ SINTER OPTIONS:
   --sinter-verify         Run LLVM's verifier after optimizing, as well as before
   --sinter-var-locations=sinter|llvm
                           Whose solver finds where variables live, for debuggers
+  --sinter-devirt=off|guarded|patch
+                          The strongest way of making virtual calls direct
+  --sinter-devirt-only=TECHNIQUE
+                          Use no other of those that --sinter-stats counts
   --sinter-inline=trace|greedy|tiers
                           How a profile decides what to inline
   --sinter-profile-generate=DIR
@@ -62,6 +66,7 @@ pub struct Options {
     pub threads: Option<usize>,
     pub cache: Option<Cache>,
     pub fuel: Option<u64>,
+    pub devirt: sinter_plan::devirt::Options,
     pub inlining: sinter_plan::Policy,
     pub partition_size: Option<u64>,
     pub profile_generate: Option<PathBuf>,
@@ -173,6 +178,8 @@ impl Options {
                     _ => bail!("expected sinter, llvm, unejected, checked or none"),
                 }
             }
+            "devirt" => self.devirt.mode = serde_json::from_value(text(arg)?.into())?,
+            "devirt-only" => self.devirt.only = serde_json::from_value(text(arg)?.into())?,
             "inline" => self.inlining = text(arg)?.parse().map_err(anyhow::Error::msg)?,
             "profile-generate" => self.profile_generate = Some(path(arg).context("expected =DIR")?),
             "profile-use" => self.profile_use = Some(path(arg).context("expected =PATH")?),

@@ -24,6 +24,7 @@ macro_rules! runtime {
     };
 }
 
+pub const PATCH: Runtime = runtime!("patch");
 pub const TRAIN: Runtime = runtime!("train");
 
 impl Runtime {

@@ -7,7 +7,7 @@ mod graph;
 mod read;
 
 pub use graph::Graph;
-pub use read::jump_targets;
+pub use read::{is_constant_gep, jump_targets};
 
 use sinter_bitcode::codes::{constant, inst};
 use sinter_bitcode::schema::{Space, signed};
@@ -42,10 +42,12 @@ pub struct Instruction {
     /// One of `codes::inst`, or for a constant of `codes::constant`.
     pub code: u32,
     pub block: u32,
-    /// What a load, cast, phi or constant gives; what a GEP indexes or an `alloca` holds; or the
-    /// function type of a call.
+    /// What a GEP indexes or an `alloca` holds; what a load, cast, phi or other constant gives; or
+    /// the function type of a call.
     pub ty: Option<Id>,
     pub attributes: Option<Id>,
+    /// A call's last argument that is metadata.
+    pub metadata: Option<Id>,
     pub location: Option<Location>,
     /// Of a call: it carries operand bundles.
     pub has_bundles: bool,

@@ -26,6 +26,14 @@ pub fn jump_targets(code: u32, operands: &[u64]) -> Option<impl Iterator<Item = 
     Some(first.into_iter().chain(run).copied())
 }
 
+pub fn is_constant_gep(code: u32) -> bool {
+    use constant::*;
+    matches!(
+        code,
+        GEP | GEP_WITH_RANGE | GEP_WITH_INDEX | PLAIN_GEP | INBOUNDS_GEP
+    )
+}
+
 impl Code {
     /// `None` if the symbol has no body, or one that LLVM is going to refuse.
     pub fn read(program: &Program<'_>, function: Id) -> Option<Self> {
@@ -39,6 +47,7 @@ impl Code {
             done: 0,
             types: [None; 2],
             attributes: None,
+            metadata: None,
             constant_type: None,
             location: None,
             has_bundles: false,
@@ -72,6 +81,7 @@ struct Reader<'p> {
     /// The first and the last type that the current record names.
     types: [Option<Id>; 2],
     attributes: Option<Id>,
+    metadata: Option<Id>,
     constant_type: Option<Id>,
     location: Option<Location>,
     has_bundles: bool,
@@ -109,6 +119,7 @@ impl Reader<'_> {
             block: self.code.blocks.len() as u32,
             ty,
             attributes: self.attributes,
+            metadata: self.metadata,
             location: None,
             has_bundles: std::mem::take(&mut self.has_bundles),
             is_forward: first.is_some_and(|&value| value as usize >= own),
@@ -153,6 +164,7 @@ impl Visitor for Reader<'_> {
     fn index(&mut self, space: Space, index: u32) -> u32 {
         match space {
             Space::AttributeList => self.attributes = self.body.id(space, index),
+            Space::Metadata => self.metadata = self.body.id(space, index),
             Space::Type => {
                 let ty = self.body.id(space, index);
                 self.types = [self.types[0].or(ty), ty];
@@ -175,7 +187,8 @@ impl Visitor for Reader<'_> {
         match (block, code, operands) {
             (block::CONSTANTS, constant::SET_TYPE, _) => self.constant_type = self.types[0],
             (block::CONSTANTS, ..) => {
-                let constant = self.take(code, operands, self.constant_type);
+                let indexed = self.types[0].filter(|_| is_constant_gep(code));
+                let constant = self.take(code, operands, indexed.or(self.constant_type));
                 let index = self.code.constants.len() as u32;
                 self.code.constants.push(constant);
                 self.locals.push(Value::Local(index));
@@ -211,6 +224,6 @@ impl Visitor for Reader<'_> {
             }
         }
         self.indexes.truncate(self.done as usize);
-        (self.types, self.attributes) = ([None; 2], None);
+        (self.types, self.attributes, self.metadata) = ([None; 2], None, None);
     }
 }

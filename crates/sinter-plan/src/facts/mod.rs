@@ -32,6 +32,8 @@ pub struct Edge {
     pub effect: Effect,
     /// A plain store goes to its very address.
     pub is_stored: bool,
+    /// Only guards and calls that are not to be inlined use it, which need no copy of it.
+    pub is_distant: bool,
     /// The Plan inlines it, so the user's Job needs its body.
     pub is_inlined: bool,
 }
@@ -47,6 +49,7 @@ impl Edge {
             may_unwind: false,
             effect: Effect::None,
             is_stored: false,
+            is_distant: false,
             is_inlined: false,
         }
     }

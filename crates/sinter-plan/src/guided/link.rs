@@ -48,8 +48,8 @@ impl Rules for Link<'_> {
         self.calls[function] == Some(1) && self.analysis.may_lose_home(function)
     }
 
-    fn dispatches(&mut self, function: Id, code: &Code, seen: &[Seen]) -> Vec<Dispatch<Id>> {
-        (self.devirtualizer).dispatches(function, code, Some(seen), self.fuel)
+    fn dispatches(&mut self, function: Id, _: &Code, seen: &[Seen]) -> Vec<Dispatch<Id>> {
+        (self.devirtualizer).dispatches(function, Some(seen), self.fuel)
     }
 
     fn allows(&mut self, callee: Id) -> bool {
@@ -118,6 +118,7 @@ pub(crate) fn guide(
         frames.entry(id).or_default().weights = Some(Weights::default());
     }
     Rewrites {
+        indirect_sites: 0,
         frames,
         dissolved,
         summary: Some(evidence.summary()),

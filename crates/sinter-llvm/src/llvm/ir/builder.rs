@@ -8,7 +8,7 @@ use llvm_sys::prelude::*;
 
 use super::{Block, Predicate, Type, Value, llvm};
 
-const UNNAMED: *const c_char = c"".as_ptr();
+pub(super) const UNNAMED: *const c_char = c"".as_ptr();
 
 pub struct Builder<'m>(pub(super) LLVMBuilderRef, PhantomData<&'m ()>);
 

@@ -5,6 +5,7 @@
 
 mod builder;
 mod function;
+mod guards;
 mod instruction;
 mod training;
 mod types;
