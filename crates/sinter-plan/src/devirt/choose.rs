@@ -73,8 +73,8 @@ impl Devirtualizer<'_> {
             let is_likely = target.weight * 2 >= total;
             target.may_inline = match self.cost(target.function) {
                 _ if target.test == Test::Proved => true,
-                ..=TINY_COST => true,
-                ..=SMALL_COST => is_likely || is_in_loop,
+                cost if cost <= TINY_COST => true,
+                cost if cost <= SMALL_COST => is_likely || is_in_loop,
                 _ => is_likely && is_in_loop,
             };
             target.weight = round(target.weight);

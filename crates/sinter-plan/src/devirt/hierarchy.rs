@@ -113,7 +113,7 @@ impl<'a> Hierarchy<'a> {
         let mut untyped = HashSet::new();
         let mut modules = Vec::new();
         for (table, points) in tables {
-            let module = program.symbol(table).origin.module;
+            let module = program.module(program.symbol(table).origin.module).input;
             untyped.extend(points.is_none().then_some(module));
             for (point, classes) in points.into_iter().flatten() {
                 hierarchy.add(bodies, point, &classes);
@@ -137,7 +137,12 @@ impl<'a> Hierarchy<'a> {
         let (program, number) = (bodies.program, self.points.len() as u32);
         for &metadata in classes {
             let class = *self.by_metadata.entry(metadata).or_insert_with(|| {
-                let (class, name) = (self.classes.len() as u32, program.string(metadata));
+                // Splitting a module for ThinLTO gives such a class a number and the module's hash.
+                let is_shared = |name: &&[u8]| !name.first().is_some_and(u8::is_ascii_digit);
+                let (class, name) = (
+                    self.classes.len() as u32,
+                    program.string(metadata).filter(is_shared),
+                );
                 self.by_name.extend(name.map(|name| (name, class)));
                 if let Some(own) = name.and_then(|name| mangling::path(name).last()) {
                     self.by_identifier.entry(own).or_default().push(class);

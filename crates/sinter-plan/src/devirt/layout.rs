@@ -11,6 +11,9 @@ pub const WORD: i64 = 8;
 /// The most types that one question may look at.
 const BUDGET: u32 = 1000;
 
+/// Its type, its start and its end.
+type Field = (Id, i64, i64);
+
 /// Answers one question. Every answer is `None` for a type that is unusual or too large.
 pub struct Layout<'s> {
     store: &'s Store<'s>,
@@ -58,8 +61,8 @@ impl<'s> Layout<'s> {
         Some((size, size))
     }
 
-    /// The type, start and end of each field of a struct, and its alignment.
-    fn fields(&self, record: Record<'s>) -> Option<(Vec<(Id, i64, i64)>, i64)> {
+    /// The fields of a struct, and its alignment.
+    fn fields(&self, record: Record<'s>) -> Option<(Vec<Field>, i64)> {
         matches!(record.code, ty::STRUCT | ty::NAMED_STRUCT).then_some(())?;
         let numbers = record.operands().take_while(|it| it.id().is_none());
         let is_packed = numbers.last()? != Operand::NULL;
