@@ -1,7 +1,7 @@
 //! Guesses how often edges are taken. A bad guess makes training slower, and no less exact.
 
 use crate::attributes::Traits;
-use crate::code::{Code, Graph, Value};
+use crate::code::{Code, Graph};
 use sinter_bitcode::codes::attribute::COLD;
 use sinter_bitcode::codes::inst;
 use sinter_link::Program;
@@ -12,10 +12,8 @@ use sinter_profile::training::Estimate;
 const TURNS: f64 = 8.0;
 /// The odds of an edge to code that throws, aborts or is marked cold.
 const COLD_ODDS: f64 = 1e-4;
-/// The odds that two values are equal.
-const EQUAL_ODDS: f64 = 0.5;
-const EQUAL: u64 = 32;
-const UNEQUAL: u64 = 33;
+/// Guesses only settle what the counts of a profile leave open.
+const COUNT_WEIGHT: f64 = 1e9;
 
 /// `counts` are those of an earlier profile.
 pub fn estimate(program: &Program<'_>, code: &Code, counts: Option<&Counts>) -> Estimate {
@@ -32,14 +30,13 @@ pub fn estimate(program: &Program<'_>, code: &Code, counts: Option<&Counts>) -> 
             1e30,
         );
         let successors = code.successors(block);
-        let guess = |(position, &to): (usize, &u32)| match is_cold[to as usize] {
+        let guess = |&to: &u32| match is_cold[to as usize] {
             true => COLD_ODDS,
             false if graph.loop_depth(to) < graph.loop_depth(block) => 1.0 / (TURNS - 1.0),
-            false if graph.is_backward(block, to) => 1.0,
-            false => comparison_odds(code, block, position),
+            false => 1.0,
         };
         let odds = stated_odds(program, code, block)
-            .unwrap_or_else(|| successors.iter().enumerate().map(guess).collect());
+            .unwrap_or_else(|| successors.iter().map(guess).collect());
         let all: f64 = odds.iter().sum();
         let mut seen = hashbrown::HashSet::new();
         for ((edge, &to), odds) in code.blocks[block as usize]
@@ -52,7 +49,7 @@ pub fn estimate(program: &Program<'_>, code: &Code, counts: Option<&Counts>) -> 
             let is_repeat =
                 code.terminator(block).code == inst::INDIRECT_BRANCH && !seen.insert(to);
             if !is_repeat && code.in_block(to)[0].code != inst::UNREACHABLE {
-                let counted = counts.map_or(0.0, |counts| counts.edge(edge) as f64 * 1e9);
+                let counted = counts.map_or(0.0, |counts| counts.edge(edge) as f64 * COUNT_WEIGHT);
                 edges[edge as usize] = Some(runs * odds / all + counted);
                 runs_of[to as usize] += runs * odds / all;
             }
@@ -60,6 +57,7 @@ pub fn estimate(program: &Program<'_>, code: &Code, counts: Option<&Counts>) -> 
     }
     let sites = 0..code.sites.len() as u32;
     Estimate {
+        entries: 1.0 + counts.map_or(0.0, |counts| counts.entries as f64 * COUNT_WEIGHT),
         edges,
         indirect_branches: (0..code.blocks.len() as u32)
             .map(|block| code.terminator(block).code == inst::INDIRECT_BRANCH)
@@ -97,17 +95,4 @@ fn stated_odds(program: &Program<'_>, code: &Code, block: u32) -> Option<Vec<f64
         .map(|weight| f64::from(weight as u32) + 1e-3)
         .collect();
     (odds.len() == code.successors(block).len()).then_some(odds)
-}
-
-fn comparison_odds(code: &Code, block: u32, position: usize) -> f64 {
-    let branch = code.terminator(block);
-    let (inst::BRANCH, &[Value::Instruction(condition)]) = (branch.code, code.values(branch))
-    else {
-        return 1.0;
-    };
-    let test = &code.instructions[condition as usize];
-    match (test.code, code.operator(test), position) {
-        (inst::COMPARE, Some(EQUAL), 0) | (inst::COMPARE, Some(UNEQUAL), 1) => EQUAL_ODDS,
-        _ => 1.0,
-    }
 }

@@ -70,22 +70,27 @@ impl Training {
                 let target = symbol.operands[0].filter(|_| symbol.head.kind == Kind::Alias);
                 numbers.get(&target.unwrap_or(named)).copied()
             };
-            Ok(Instrumented {
-                placement: Placement::new(&described.shape, &estimate(program, &code, counts)),
+            let instrumented = Instrumented {
+                placement: Placement::default(),
                 callees: (0..code.sites.len() as u32).map(callee).collect(),
                 name: described.name,
                 key: described.key,
                 shape: described.shape,
                 file: described.file,
-            })
+            };
+            Ok((instrumented, estimate(program, &code, counts)))
         };
         let instrumented: Vec<Result<_>> = functions.par_iter().map(instrument).collect();
+        let (instrumented, estimates): (_, Vec<_>) =
+            instrumented.into_iter().collect::<Result<_>>()?;
         let live = liveness.symbols.iter().copied();
         let vtables: Vec<Id> = live.filter(|&id| may_be_vtable(analysis, id)).collect();
-        let map = Map {
-            functions: instrumented.into_iter().collect::<Result<_>>()?,
+        let mut map = Map {
+            functions: instrumented,
             variables: (vtables.iter().map(|&id| matching::name(program, id))).collect(),
         };
+
+        map.place(&estimates, &enclosed(analysis, &map, &numbers));
 
         let first_slots = map.first_slots().ok_or_else(|| {
             Error::new(format_args!(
@@ -180,6 +185,26 @@ fn choose_functions(analysis: &Analysis<'_>) -> Result<Vec<Id>> {
             && !run_early.contains(&id)
     };
     Ok(live().filter(is_function).filter(takes_probes).collect())
+}
+
+/// Whether each function of the map is only ever called from the sites that the map lists for it.
+fn enclosed(analysis: &Analysis<'_>, map: &Map, numbers: &HashMap<Id, u32>) -> Vec<bool> {
+    let mut unlisted = vec![0i64; map.functions.len()];
+    for edge in (analysis.liveness.symbols.iter()).flat_map(|&id| &analysis.facts[id].edges) {
+        (numbers.get(&edge.target).iter())
+            .for_each(|&&it| unlisted[it as usize] += i64::from(edge.calls));
+    }
+    let callees = map
+        .functions
+        .iter()
+        .flat_map(|it| it.callees.iter().flatten());
+    callees.for_each(|&number| unlisted[number as usize] -= 1);
+    let mut is_enclosed = vec![false; map.functions.len()];
+    for (&id, &number) in numbers {
+        is_enclosed[number as usize] =
+            !analysis.liveness.escapes[id] && unlisted[number as usize] == 0;
+    }
+    is_enclosed
 }
 
 fn may_be_vtable(analysis: &Analysis<'_>, id: Id) -> bool {

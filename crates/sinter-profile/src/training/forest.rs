@@ -77,6 +77,7 @@ impl<'f> Forest<'f> {
             }
         }
         // What enters a tree and never leaves it ends up at the root, so the exit must be one.
+        // The entry is the next, and what leaves its tree is what entered.
         for root in std::iter::once(exit(shape)).chain(0..nodes) {
             forest.grow(root, &links);
         }
@@ -168,8 +169,14 @@ impl<'f> Forest<'f> {
     /// A frame that was abandoned, or is still live, counts as if it had finished along the forest.
     /// That may be against an arc, so a count can be one too low as well as one too high.
     pub fn recover(&self, probes: &[(u64, u64)]) -> Counts {
+        self.recover_with(0, probes)
+    }
+
+    /// The same, with the calls of a silent function.
+    pub(super) fn recover_with(&self, calls: u64, probes: &[(u64, u64)]) -> Counts {
         let mut edges = vec![0i128; self.edges.len()];
         let mut surplus = vec![0i128; self.parents.len()];
+        surplus[start(0)] = calls.into();
         for (index, &(count, repeats)) in probes.iter().enumerate() {
             let count = i128::from(count);
             (self.node_before(index).iter()).for_each(|&node| surplus[node] -= count);
@@ -189,22 +196,24 @@ impl<'f> Forest<'f> {
                 }
             }
         }
+        let clamp = |count: i128| count.clamp(0, u64::MAX.into()) as u64;
         let taken = (0..).zip(edges).filter(|&(_, count)| count > 0);
         Counts {
-            entries: probes.first().map_or(0, |&(count, _)| count),
-            edges: taken
-                .map(|(edge, count)| (edge, count.try_into().unwrap_or(u64::MAX)))
-                .collect(),
+            entries: match self.parents[start(0)] {
+                Some(_) => calls,
+                None => clamp(i128::from(calls) - surplus[start(0)]),
+            },
+            edges: taken.map(|(edge, count)| (edge, clamp(count))).collect(),
             ..Counts::default()
         }
     }
 
-    /// What lies between two probes, or between one and the function's exit, if the one can lead
-    /// straight to the other.
-    pub(super) fn path(&self, from: usize, to: Option<usize>) -> Option<Vec<Passage>> {
-        let mut path = self.sites_after(from);
-        let Some(mut first) = self.node_after(from) else {
-            return (to == Some(from + 1)).then_some(path);
+    /// What lies between two probes, if the one can lead straight to the other. `None` stands for the
+    /// function's entry and for its exit.
+    pub(super) fn path(&self, from: Option<usize>, to: Option<usize>) -> Option<Vec<Passage>> {
+        let mut path = from.map_or(Vec::new(), |from| self.sites_after(from));
+        let Some(mut first) = from.map_or(Some(start(0)), |from| self.node_after(from)) else {
+            return (to == from.map(|from| from + 1)).then_some(path);
         };
         let mut last = to.map_or(Some(exit(self.shape)), |to| self.node_before(to))?;
         let mut backwards = Vec::new();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sinter_runtime::protocol::SLOT_LIMIT;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Placement;
+use super::{Entry, Estimate, Placement};
 use crate::error::ensure;
 use crate::format::{seal, unseal};
 use crate::{FunctionId, Name, Result, Shape};
@@ -31,6 +31,71 @@ pub struct Instrumented {
 }
 
 impl Map {
+    /// Chooses the functions' placements. `is_enclosed` says whether a function is only ever called
+    /// directly, by functions of the map.
+    pub fn place(&mut self, estimates: &[Estimate], is_enclosed: &[bool]) {
+        for (id, function) in self.functions.iter_mut().enumerate() {
+            let silent = || Placement::silent(&function.shape, &estimates[id]);
+            function.placement = is_enclosed[id].then(silent).flatten().unwrap_or_default();
+        }
+        let mut is_silent = vec![false; self.functions.len()];
+        let mut is_harmless = is_silent.clone();
+        let is_harmless_site = |is_harmless: &[bool], callee: &Option<FunctionId>| {
+            callee.is_some_and(|id| is_harmless[id as usize])
+        };
+        for id in self
+            .silent_functions()
+            .into_iter()
+            .rev()
+            .map(|id| id as usize)
+        {
+            let Instrumented {
+                placement, callees, ..
+            } = &self.functions[id];
+            is_silent[id] = true;
+            is_harmless[id] = placement.probes.is_empty()
+                && callees.iter().all(|it| is_harmless_site(&is_harmless, it));
+        }
+        for (id, function) in self
+            .functions
+            .iter_mut()
+            .enumerate()
+            .filter(|&(id, _)| !is_silent[id])
+        {
+            let sites = function.callees.iter();
+            let harmless: Vec<bool> = sites.map(|it| is_harmless_site(&is_harmless, it)).collect();
+            function.placement = Placement::audible(&function.shape, &estimates[id], &harmless);
+        }
+    }
+
+    /// Each comes after those that call it, so those that recursion leads to are left out.
+    pub(super) fn silent_functions(&self) -> Vec<FunctionId> {
+        let function = |id: FunctionId| &self.functions[id as usize];
+        let is_silent = |&id: &FunctionId| function(id).placement.entry == Entry::Silent;
+        let callees = |id| {
+            function(id)
+                .callees
+                .iter()
+                .flatten()
+                .copied()
+                .filter(is_silent)
+        };
+        let mut order: Vec<FunctionId> =
+            (0..self.functions.len() as u32).filter(is_silent).collect();
+        let mut waiting = vec![0u32; self.functions.len()];
+        (order.iter().flat_map(|&id| callees(id))).for_each(|id| waiting[id as usize] += 1);
+        order.retain(|&id| waiting[id as usize] == 0);
+        let mut next = 0;
+        while let Some(&caller) = order.get(next) {
+            next += 1;
+            for id in callees(caller) {
+                waiting[id as usize] -= 1;
+                order.extend((waiting[id as usize] == 0).then_some(id));
+            }
+        }
+        order
+    }
+
     /// The first slot of each function and then the number of slots, unless there are too many.
     pub fn first_slots(&self) -> Option<Vec<u32>> {
         let mut firsts = vec![0];

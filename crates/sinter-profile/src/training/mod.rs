@@ -15,7 +15,7 @@ mod traces;
 
 pub use forest::Forest;
 pub use map::{Instrumented, Map};
-pub use placement::{Estimate, Placement, Probe};
+pub use placement::{Entry, Estimate, Placement, Probe};
 pub use recovery::Recovery;
 pub use run::Run;
 pub use sinter_runtime::protocol;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::HashSet;
 use sinter_runtime::protocol::{Address, sum_slot};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::paths::{Decoder, Detail, Event};
 use super::run::{Word, halves};
 use super::samples::Samples;
-use super::{Forest, Map, Probe, Run};
+use super::{Entry, Forest, Map, Probe, Run};
 use crate::error::ensure;
 use crate::{Callee, Counts, Function, FunctionId, Profile, Result, Vtable};
 
@@ -71,12 +72,16 @@ impl<'m> Recovery<'m> {
             && (run.counts.iter()).all(|&(slot, _)| (slot as usize) < self.counts.len());
         ensure(fits, "it doesn't fit its map")?;
 
-        let mut started = 0;
+        let mut started = HashSet::new();
         for &(slot, count) in &run.counts {
             self.counts[slot as usize] = self.counts[slot as usize].saturating_add(count);
-            if let Some((function, 0)) = self.owners[slot as usize] {
-                let first = self.first_runs[function as usize].get_or_insert(started);
-                (*first, started) = (started.min(*first), started + 1);
+            if let Some((function, _)) = self.owners[slot as usize]
+                && started.insert(function)
+            {
+                keep_earlier(
+                    &mut self.first_runs[function as usize],
+                    Some(started.len() as u32 - 1),
+                );
             }
         }
 
@@ -157,38 +162,70 @@ impl<'m> Recovery<'m> {
     }
 
     /// Its functions and variables have the numbers that they have in the map.
-    pub fn finish(self) -> Profile {
-        let mut samples = Samples::new(self.map);
-        let mut decoder = Decoder::new(self.map);
-        for burst in &self.bursts {
-            samples.take(&decoder.decode(&burst.events));
-        }
+    pub fn finish(mut self) -> Profile {
         let mut profile = Profile {
-            functions: (0..self.map.functions.len())
-                .map(|id| self.function(id))
-                .collect(),
+            functions: self.functions(),
             variables: self.map.variables.clone(),
             ..Profile::default()
         };
+        let (mut samples, mut decoder) = (Samples::new(self.map), Decoder::new(self.map));
+        // This is a random order, and only the first bursts may find room among the traces.
+        self.bursts.sort_by_key(|burst| burst.tolerance);
+        for burst in &self.bursts {
+            samples.take(&decoder.decode(&burst.events), burst.events.len());
+        }
         let of_probes = self.counts.iter().zip(&self.owners);
         let probes = of_probes.filter(|(_, owner)| owner.is_some());
-        let probes: f64 = probes.map(|(&count, _)| count as f64).sum();
-        samples.finish(&mut profile, probes / self.event_count.max(1) as f64);
+        samples.finish(&mut profile, probes.map(|(&count, _)| count as f64).sum());
         profile
     }
 
-    fn function(&self, id: usize) -> Function {
+    fn functions(&self) -> Vec<Function> {
+        let all = &self.map.functions;
+        let mut functions = vec![Function::default(); all.len()];
+        let (mut calls, mut first_runs) = (vec![0u64; all.len()], self.first_runs.clone());
+        let is_silent = |id: usize| all[id].placement.entry == Entry::Silent;
+        let silent = self
+            .map
+            .silent_functions()
+            .into_iter()
+            .map(|id| id as usize);
+        for id in (0..all.len()).filter(|&id| !is_silent(id)).chain(silent) {
+            let function = Function {
+                first_run: first_runs[id],
+                ..self.function(id, calls[id])
+            };
+            let blocks = function
+                .counts
+                .iter()
+                .flat_map(|it| it.blocks(&function.shape));
+            let blocks: Vec<u64> = blocks.collect();
+            for (site, callee) in function.shape.sites.iter().zip(&all[id].callees) {
+                if let (Some(callee), runs @ 1..) =
+                    (callee.map(|id| id as usize), blocks[site.block as usize])
+                    && is_silent(callee)
+                {
+                    calls[callee] = calls[callee].saturating_add(runs);
+                    keep_earlier(&mut first_runs[callee], function.first_run);
+                }
+            }
+            functions[id] = function;
+        }
+        functions
+    }
+
+    /// `calls` counts those of a silent function.
+    fn function(&self, id: usize, calls: u64) -> Function {
         let instrumented = &self.map.functions[id];
         let mut function = Function {
             name: instrumented.name.clone(),
             key: instrumented.key,
             counts: Some(Counts::default()),
-            first_run: self.first_runs[id],
             ..Function::default()
         };
         let slots = || instrumented.placement.slots(self.first_slots[id]);
         let count = |slot: u32| self.counts[slot as usize];
-        if slots().all(|(slot, _)| count(slot) == 0) {
+        if calls == 0 && slots().all(|(slot, _)| count(slot) == 0) {
             return function;
         }
         let probes = slots().map(|(slot, probe)| match probe {
@@ -196,7 +233,7 @@ impl<'m> Recovery<'m> {
             _ => (count(slot), 0),
         });
         let forest = Forest::new(&instrumented.shape, &instrumented.placement);
-        let mut counts = forest.recover(&probes.collect::<Vec<_>>());
+        let mut counts = forest.recover_with(calls, &probes.collect::<Vec<_>>());
         for (slot, probe) in slots().filter(|&(slot, _)| count(slot) > 0) {
             if let Probe::Site(site) = probe {
                 counts
@@ -208,6 +245,10 @@ impl<'m> Recovery<'m> {
         function.counts = Some(counts);
         function
     }
+}
+
+fn keep_earlier(first_run: &mut Option<u32>, other: Option<u32>) {
+    *first_run = first_run.iter().copied().chain(other).min();
 }
 
 /// The number of the entry that holds an address, and how far into it that is.

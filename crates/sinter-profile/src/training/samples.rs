@@ -37,7 +37,9 @@ impl<'m> Samples<'m> {
         }
     }
 
-    pub fn take(&mut self, moves: &[Move]) {
+    /// Takes the moves of a burst with this many events.
+    pub fn take(&mut self, moves: &[Move], events: usize) {
+        self.stream.begin_burst(events);
         let (mut context, mut outer) = (0, Vec::new());
         let step = |function, block, arrival| Step {
             function,
@@ -137,8 +139,8 @@ impl<'m> Samples<'m> {
         context
     }
 
-    /// Each event of a burst stands for `scale` executions.
-    pub fn finish(self, profile: &mut Profile, scale: f64) {
+    /// `probes` is how many ran in all.
+    pub fn finish(self, profile: &mut Profile, probes: f64) {
         // A function can be in a burst and have no count if a run was saved as it started.
         for context in &self.contexts {
             let (function, id) = (
@@ -159,7 +161,7 @@ impl<'m> Samples<'m> {
             .map(|it| ((it.function, it.callers.clone()), it))
             .collect();
         profile.contexts = sorted.into_values().collect();
-        profile.traces = self.stream.into_traces(scale);
+        profile.traces = self.stream.into_traces(probes);
     }
 }
 

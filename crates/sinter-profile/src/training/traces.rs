@@ -18,6 +18,8 @@ const HOT_SHARE: usize = 50_000;
 /// At least this share of a trace's starts reach its end.
 const LEAST_COMPLETION: f64 = 0.2;
 const LENGTH_LIMIT: usize = 256;
+/// Past this many steps, bursts are left out.
+const STREAM_LIMIT: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -37,6 +39,9 @@ pub(super) struct Stream {
     /// The entries at each place.
     places: Vec<Vec<u32>>,
     is_cut: bool,
+    is_full: bool,
+    /// How many events the entries come from.
+    events: usize,
 }
 
 /// A trace's first step doesn't say where it was called from.
@@ -49,11 +54,19 @@ fn as_start(step: Step) -> Step {
 }
 
 impl Stream {
+    pub fn begin_burst(&mut self, events: usize) {
+        self.is_full = self.entries.len() >= STREAM_LIMIT;
+        self.events += if self.is_full { 0 } else { events };
+    }
+
     pub fn cut(&mut self) {
         self.is_cut = true;
     }
 
     pub fn push(&mut self, step: Step, is_backward: bool, times: u64) {
+        if self.is_full {
+            return;
+        }
         let place = *self.place_ids.entry(as_start(step)).or_insert_with(|| {
             self.places.push(Vec::new());
             self.places.len() as u32 - 1
@@ -68,11 +81,11 @@ impl Stream {
         });
     }
 
-    /// Each sample stands for `scale` executions.
-    pub fn into_traces(self, scale: f64) -> Vec<Trace> {
+    /// `probes` is how many ran in all.
+    pub fn into_traces(self, probes: f64) -> Vec<Trace> {
         let mut former = Former {
             stream: &self,
-            scale,
+            scale: probes / self.events.max(1) as f64,
             hot: HOT_SAMPLES.max(self.entries.len() / HOT_SHARE) as u64,
             is_covered: vec![false; self.entries.len()],
             is_tried: vec![false; self.places.len()],
@@ -98,6 +111,7 @@ impl Stream {
 
 struct Former<'s> {
     stream: &'s Stream,
+    /// How many executions a sample stands for.
     scale: f64,
     hot: u64,
     /// By entry, whether it is part of some trace's execution.

@@ -15,11 +15,11 @@ const THREAD_TRIES: usize = 8;
 const CALLEE_LIMIT: usize = 1 << 18;
 /// Past this many callees, a site's vtables are no longer told apart; past twice as many, nothing.
 const SITE_CALLEE_LIMIT: usize = 512;
-const BURST_LIMIT: usize = 2048;
-const BURST_WORDS: usize = 1023;
+const BURST_LIMIT: usize = 4096;
+const BURST_WORDS: usize = 511;
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(null_mut());
-static PERIOD: AtomicU32 = AtomicU32::new(1 << 18);
+static PERIOD: AtomicU32 = AtomicU32::new(1 << 19);
 
 /// Sets the mean number of probes from the end of one burst to the start of the next.
 pub fn set_period(period: u32) {
