@@ -65,7 +65,6 @@ impl Profile {
             let fits = self.function(context.function).is_some_and(|function| {
                 let edges = edge_counts[context.function as usize];
                 self.fits(&context.counts, function, edges)
-                    && is_below(&context.ticks, function.shape.blocks.len())
             });
             let callers = &context.callers;
             let has_callers = callers.len() <= CONTEXT_DEPTH

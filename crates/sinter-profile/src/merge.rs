@@ -52,7 +52,6 @@ impl Merger {
             let key = (to.function(context.function), callers.collect());
             let sum = self.contexts.entry(key).or_default();
             to.add_counts(&mut sum.counts, &context.counts);
-            to.add_map(&mut sum.ticks, &context.ticks);
         }
         for trace in &profile.traces {
             let steps = trace.steps.iter().map(|&step| Step {

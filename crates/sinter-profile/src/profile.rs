@@ -57,8 +57,7 @@ pub struct Counts {
     pub entries: u64,
     /// By edge.
     pub edges: BTreeMap<u32, u64>,
-    /// By site, where its calls went. Training lists only indirect sites, and a call-stack sampler
-    /// every site that it saw on a stack.
+    /// By site, where its calls went, if they are indirect.
     pub calls: BTreeMap<u32, BTreeMap<Callee, u64>>,
 }
 
@@ -93,8 +92,6 @@ pub struct Context {
     /// From the innermost outward, as far as they are known, and at most [`CONTEXT_DEPTH`].
     pub callers: Vec<Caller>,
     pub counts: Counts,
-    /// By block, how often a timer found the program there. Training leaves it empty.
-    pub ticks: BTreeMap<u32, u64>,
 }
 
 pub const CONTEXT_DEPTH: usize = 8;

@@ -46,3 +46,7 @@ recipe() {
     bash -euc "$text" >&2
 }
 
+
+# Links a training build whose runs go to the folder `runs`, and prints what a function did there.
+train() { link -Wl,--sinter-profile-generate=runs "$@"; }
+counts() { sinter profile show --function "$1" "${2:-runs}"; }
