@@ -3,6 +3,7 @@
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
@@ -103,4 +104,30 @@ extern "C" void sinter_keep(GlobalValue *Global) { appendToUsed(*Global->getPare
 
 extern "C" void sinter_set_flag(Module *M, const char *Name, LLVMValueRef Node) {
   M->setModuleFlag(Module::Error, Name, unwrap<MetadataAsValue>(Node)->getMetadata());
+}
+
+extern "C" bool sinter_is_speculatable(Instruction *I) { return isSafeToSpeculativelyExecute(I); }
+
+extern "C" void sinter_hoist_block(BasicBlock *Block, Instruction *Before) {
+  for (Instruction &I : make_early_inc_range(*Block)) {
+    for (DbgVariableRecord &Record : make_early_inc_range(filterDbgVars(I.getDbgRecordRange()))) {
+      if (!Record.isDbgDeclare())
+        Record.setKillLocation();
+      if (Record.isDbgAssign())
+        Record.setKillAddress();
+      Record.removeFromParent();
+      Before->getParent()->insertDbgRecordBefore(&Record, Before->getIterator());
+    }
+    if (!I.isTerminator()) {
+      I.dropUBImplyingAttrsAndUnknownMetadata({LLVMContext::MD_unpredictable});
+      I.dropLocation();
+      I.moveBefore(Before->getIterator());
+    }
+  }
+}
+
+extern "C" bool sinter_merge_into_predecessor(BasicBlock *B) { return MergeBlockIntoPredecessor(B); }
+
+extern "C" void sinter_erase_block(BasicBlock *B) {
+  DeleteDeadBlock(B, nullptr, /*KeepOneInputPHIs=*/true);
 }

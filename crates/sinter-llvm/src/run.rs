@@ -74,13 +74,8 @@ fn compile(
     apply_plan(&mut module, &machine, &job.plan, options)?;
     let passes = pipeline::choose(&module, &job.plan, options);
     machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
+    rewrite::finish(module.ir(), &machine, &job.plan);
     rewrite::patch::lower(module.ir(), module.triple().starts_with("x86_64"));
-    if job.plan.summary.is_some() {
-        rewrite::weights::list_functions_that_ran(module.ir());
-        if rewrite::weights::tune("nosplit").is_none() {
-            machine.split_cold_code();
-        }
-    }
     if options.verify_output {
         module.verify()?;
     }

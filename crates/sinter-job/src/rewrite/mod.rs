@@ -43,8 +43,8 @@ pub struct Weights {
     pub entry: u64,
     /// By edge. They compare only within a block, and are all zero in one that never ran.
     pub edges: Vec<u32>,
-    /// The blocks whose branches a processor would often guess wrong.
-    pub unpredictable: Vec<u32>,
+    /// The blocks whose branches a processor would often guess wrong, and how often in a hundred.
+    pub unpredictable: Vec<(u32, u8)>,
     /// It is worth every optimization.
     pub is_hot: bool,
 }

@@ -3,8 +3,9 @@
 mod dispatch;
 mod inline;
 pub mod patch;
+mod predicate;
 mod probes;
-pub mod weights;
+mod weights;
 
 use std::collections::HashMap;
 
@@ -98,6 +99,21 @@ pub fn apply(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice, options: &Options)
         weights::summarize(ir, summary);
     }
     Ok(())
+}
+
+/// What is left to do with a profile once the module is optimized.
+pub fn finish(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) {
+    let mut functions = ir.functions();
+    functions.retain(|function| !function.is_declaration() && function.is_marked(weights::RAN));
+    for &function in functions.iter().filter(|at| at.is_marked(weights::HOT)) {
+        predicate::predicate(ir, function);
+    }
+    if plan.summary.is_some() {
+        weights::list_for_ordering(ir, &functions);
+        if weights::tune("nosplit").is_none() {
+            machine.split_cold_code();
+        }
+    }
 }
 
 impl<'m> Rewriter<'_, 'm> {

@@ -2,13 +2,14 @@
 
 use sinter_job::rewrite::{Summary, Weights};
 
+use super::predicate::MISSES;
 use super::{Bound, Rewriter};
 use crate::Result;
 use crate::llvm::ir::{Ir, Value};
 
 /// The pipeline spends more time on a function with this attribute.
-const HOT: &str = "sinter-hot";
-const RAN: &str = "sinter-ran";
+pub(super) const HOT: &str = "sinter-hot";
+pub(super) const RAN: &str = "sinter-ran";
 
 pub fn tune(name: &str) -> Option<String> {
     let all = std::env::var("SINTER_TUNE").unwrap_or_default();
@@ -41,10 +42,10 @@ impl<'m> Rewriter<'_, 'm> {
                 terminator.set_metadata("prof", Some(ir.branch_weights(&own)));
             }
         }
-        for &block in &weights.unpredictable {
+        for &(block, misses) in &weights.unpredictable {
             let terminator = bound.terminators.get(block as usize);
             (terminator.ok_or_else(|| bound.misfit())?)
-                .set_metadata("unpredictable", Some(ir.node([])));
+                .set_metadata(MISSES, Some(ir.node([ir.integer(8, misses.into())])));
         }
         function.add_attribute(RAN);
         if weights.is_hot {
@@ -90,9 +91,9 @@ pub(super) fn summarize(ir: Ir<'_>, summary: &Summary) {
 
 /// The linker puts first, and together, the functions that the call graph lists. One that is only
 /// called through pointers would have no edge there, so each that ran gets one to itself.
-pub fn list_functions_that_ran(ir: Ir<'_>) {
-    let ran = |function: &Value| !function.is_declaration() && function.is_marked(RAN);
-    let loops =
-        (ir.functions().into_iter().filter(ran)).map(|at| ir.node([at, at, ir.integer(64, 1)]));
+pub(super) fn list_for_ordering<'m>(ir: Ir<'m>, functions: &[Value<'m>]) {
+    let loops = functions
+        .iter()
+        .map(|&at| ir.node([at, at, ir.integer(64, 1)]));
     ir.append_flag(c"CG Profile", loops.collect());
 }

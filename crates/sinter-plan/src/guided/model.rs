@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 /// Fewer samples say nothing of how well a branch is guessed.
 const LEAST_SAMPLES: u64 = 48;
+const LEAST_MISSES: f64 = 0.04;
 
 /// Intrinsics that leave no code.
 const FREE: [&str; 7] = [
@@ -36,8 +37,8 @@ pub struct Model {
     pub bytes: Vec<u32>,
     pub sites: Vec<Site>,
     pub savings: Vec<Saving>,
-    /// The blocks whose branches are often guessed wrong.
-    pub unpredictable: Vec<u32>,
+    /// The blocks whose branches are often guessed wrong, and how often in a hundred.
+    pub unpredictable: Vec<(u32, u8)>,
     /// Over all of its callers.
     pub flow: Flow,
     /// For each block, whether the function can have changed nothing when it leaves it.
@@ -72,7 +73,7 @@ impl Model {
         let (record, profiled) = evidence.record(function)?;
         let is_unpredictable = |branch: &Branch| {
             branch.samples >= LEAST_SAMPLES
-                && branch.misses as f64 >= super::tune("miss", 0.2) * branch.samples as f64
+                && branch.misses as f64 >= LEAST_MISSES * branch.samples as f64
         };
         let call_traits = |call: &Instruction| Traits::read(program.store(), call.attributes);
         let site = |&at: &u32| {
@@ -114,7 +115,12 @@ impl Model {
                 .filter(|&(&block, branch)| {
                     (block as usize) < code.blocks.len() && is_unpredictable(branch)
                 })
-                .map(|(&block, _)| block)
+                .map(|(&block, branch)| {
+                    (
+                        block,
+                        (100.0 * branch.misses as f64 / branch.samples as f64) as u8,
+                    )
+                })
                 .collect(),
             bytes: (0..code.blocks.len() as u32).map(block_bytes).collect(),
             sites: code.sites.iter().map(site).collect(),

@@ -7,6 +7,7 @@ mod builder;
 mod function;
 mod guards;
 mod instruction;
+mod speculation;
 mod training;
 mod types;
 mod value;
@@ -18,6 +19,7 @@ use llvm_sys::prelude::*;
 
 pub use builder::Builder;
 pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMLinkage as Linkage, LLVMOpcode as Opcode};
+pub use speculation::Scalar;
 
 /// Calls LLVM with handles whose kinds the method has checked.
 macro_rules! llvm {
