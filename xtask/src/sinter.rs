@@ -52,6 +52,13 @@ impl Sinter {
         command
     }
 
+    /// `sinter profile`.
+    pub fn profile(&self) -> Command {
+        let mut command = Command::new(self.dir.join("sinter"));
+        command.arg("profile");
+        command
+    }
+
     /// The tool that compares two modules.
     pub fn compare(&self) -> Command {
         Command::new(self.dir.join("sinter-compare"))

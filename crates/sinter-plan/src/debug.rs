@@ -60,6 +60,17 @@ fn scopes<'s>(store: &'s Store<'_>, id: Id) -> impl Iterator<Item = (Id, Record<
         .take(SCOPE_DEPTH)
 }
 
+/// The function that a location's scope is in.
+pub fn subprogram_around(store: &Store<'_>, scope: Id) -> Option<Id> {
+    let is_subprogram = |&id: &Id| {
+        store
+            .get_as(id, Space::Metadata, metadata::SUBPROGRAM)
+            .is_some()
+    };
+    let outer = scopes(store, scope).map(|(id, _)| id);
+    std::iter::once(scope).chain(outer).find(is_subprogram)
+}
+
 /// The variable that an entry of a unit's list of globals describes.
 fn variable_of<'s>(store: &'s Store<'_>, entry: Id) -> Option<(Id, Record<'s>)> {
     let id = store

@@ -28,6 +28,7 @@ mod partition;
 mod plan;
 mod readonly;
 mod rewrites;
+mod sampled;
 mod standing;
 mod table;
 mod training;

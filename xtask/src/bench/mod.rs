@@ -12,6 +12,7 @@ mod measure;
 mod merge;
 mod race;
 mod report;
+mod sampling;
 mod speed;
 
 use anyhow::{Result, ensure};
@@ -100,6 +101,10 @@ enum Area {
     Training,
     /// The run time of code that training never reached, against plain LTO
     Unreached,
+    /// The run time under `perf record`, against that without it
+    Sampling,
+    /// With a sampled profile: the run time, against plain LTO
+    Sampled,
     /// The virtual calls that are left, against LLVM's best setting that gives a correct program
     VirtualCalls,
     /// Devirtualization: run time, code and link time
@@ -158,6 +163,8 @@ pub fn run(options: &Options) -> Result<()> {
             Area::GuidedLink => guided::link_time(&bench),
             Area::Training => guided::training(&bench),
             Area::Unreached => guided::unreached(&bench),
+            Area::Sampling => sampling::overhead(&bench),
+            Area::Sampled => sampling::gain(&bench),
             Area::VirtualCalls => devirt::calls(&bench),
             Area::Devirt => devirt::speed(&bench),
             Area::Techniques => devirt::techniques(&bench),

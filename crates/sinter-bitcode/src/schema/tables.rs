@@ -196,9 +196,19 @@ pub mod debug {
         pub const CHECKSUM: usize = 4;
     }
 
+    pub mod location {
+        pub const LINE: usize = 1;
+        pub const COLUMN: usize = 2;
+        pub const SCOPE: usize = 3;
+        pub const INLINED_AT: usize = 4;
+    }
+
     pub mod subprogram {
         pub const NAME: usize = 2;
         pub const LINKAGE_NAME: usize = 3;
+        pub const LINE: usize = 5;
+        /// Where its body starts.
+        pub const SCOPE_LINE: usize = 7;
         pub const KIND_FLAGS: usize = 9;
         pub const TEMPLATE_PARAMETERS: usize = 13;
         /// The bit of `KIND_FLAGS` that marks a definition.

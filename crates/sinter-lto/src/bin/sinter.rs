@@ -17,7 +17,7 @@ A linker and link-time optimizer for LLVM bitcode.
 Usage: sinter COMMAND [ARGUMENTS]
 
   link FILE... -o OUTPUT  Merge bitcode into one module, as llvm-link does
-  profile show|merge      Read and merge profiles
+  profile COMMAND         Show or merge profiles, or import what perf recorded
   install-links [DIR]     Make the link ld.sinter, which clang's -fuse-ld=sinter looks for
                           [default: beside this program]
 

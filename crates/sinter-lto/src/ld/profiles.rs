@@ -56,6 +56,7 @@ pub fn report(options: &Options, share: Option<Share>) -> Result<()> {
         matched_functions: matched,
         changed_functions: changed,
         unknown_functions: unknown,
+        sampled,
     } = share;
     let all = matched + changed + unknown;
     ensure!(
@@ -71,6 +72,13 @@ pub fn report(options: &Options, share: Option<Share>) -> Result<()> {
              {unknown} unknown"
         );
         say("note", &message);
+        if let Some(it) = sampled {
+            let message = format!(
+                "{path} has {} samples, and {} in those functions: {} with a line, {} with a caller",
+                it.samples, it.in_functions, it.at_lines, it.with_callers
+            );
+            say("note", &message);
+        }
     }
     Ok(())
 }

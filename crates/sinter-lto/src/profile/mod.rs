@@ -1,5 +1,6 @@
 //! `sinter profile`, and the loading of profiles for links.
 
+mod import;
 mod load;
 mod show;
 
@@ -14,10 +15,14 @@ use sinter_profile::Merger;
 use crate::files::output;
 
 const HELP: &str = "\
-Reads and merges profiles. A PROFILE is a file, or a folder that training runs wrote into.
+Reads, merges and imports profiles. A PROFILE is a file, or a folder that training runs wrote into.
 
 Usage: sinter profile show [--top N] [--function NAME] PROFILE
        sinter profile merge [--weight N] PROFILE... -o OUTPUT
+       sinter profile import PERF.DATA [EXECUTABLE...] -o OUTPUT
+
+`import` takes the samples that `perf record` made of the named executables and libraries, or else
+of all that Sinter linked.
 
   --top N          List the N hottest functions, indirect calls and traces [default: 10]
   --function NAME  List everything about the functions of this name instead
@@ -38,6 +43,7 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
     match words.next().as_ref().and_then(|command| command.to_str()) {
         Some("show") => show(parse(words)?),
         Some("merge") => merge(parse(words)?),
+        Some("import") => import::run(parse(words)?),
         _ => bail!("expected a command\n\n{}", HELP.trim_end()),
     }
 }

@@ -4,12 +4,23 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
-use sinter_profile::{Arrival, Callee, Counts, Function, FunctionId, Name, Profile, Step, Trace};
+use sinter_profile::{
+    Arrival, Callee, Counts, Function, FunctionId, Name, Place, Profile, Samples, Step, Trace,
+};
 
 /// A site's other callees are left out of the summary.
 const CALLEES_SHOWN: usize = 4;
+/// So are the outer parts of a sampled stack.
+const PLACES_SHOWN: usize = 4;
 
 pub fn summary(profile: &Profile, top: usize, out: &mut impl Write) -> Result<()> {
+    if !profile.samples.stacks.is_empty() {
+        write_samples(&profile.samples, top, out)?;
+        if profile.functions.is_empty() {
+            return Ok(());
+        }
+        writeln!(out)?;
+    }
     let counted = || (profile.functions.iter()).filter_map(|it| Some((it, it.counts.as_ref()?)));
     let mut by_blocks: Vec<_> = counted()
         .map(|(it, counts)| (sum(counts.blocks(&it.shape)), it, counts))
@@ -71,6 +82,40 @@ pub fn summary(profile: &Profile, top: usize, out: &mut impl Write) -> Result<()
         .iter()
         .take(top)
         .try_for_each(|trace| write_trace(profile, trace, out))
+}
+
+fn write_samples(samples: &Samples, top: usize, out: &mut impl Write) -> Result<()> {
+    let (all, stacks) = (samples.total(), samples.stacks.len());
+    writeln!(
+        out,
+        "{all} samples of {stacks} call stacks\n\nHottest stacks, from the innermost function"
+    )?;
+    let place = |place: &Place| {
+        let function = demangled(&samples.names[place.name as usize].symbol);
+        match place.line {
+            0 => function,
+            line => format!("{function}:{line}"),
+        }
+    };
+    let mut by_text = BTreeMap::<Vec<String>, u64>::new();
+    let frames: Vec<Vec<String>> = (samples.frames.iter())
+        .map(|places| match &places[..] {
+            [] => vec!["other code".into()],
+            _ => places.iter().rev().map(place).collect(),
+        })
+        .collect();
+    for (stack, &ticks) in &samples.stacks {
+        let places = stack.iter().flat_map(|&frame| &frames[frame as usize]);
+        let count = by_text
+            .entry(places.take(PLACES_SHOWN).cloned().collect())
+            .or_default();
+        *count = count.saturating_add(ticks);
+    }
+    let mut hottest = Vec::from_iter(by_text);
+    hottest.sort_by_key(|&(_, ticks)| Reverse(ticks));
+    (hottest.iter().take(top)).try_for_each(|(places, ticks)| {
+        writeln!(out, "{:>8}  {}", percent(*ticks, all), places.join(" < "))
+    })
 }
 
 /// Returns whether any function has this symbol, or this name without its parameters.

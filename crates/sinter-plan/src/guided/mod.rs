@@ -17,6 +17,7 @@ mod tree;
 pub use evidence::Evidence;
 pub use link::Stats;
 pub(crate) use link::guide;
+pub(crate) use model::is_free;
 pub use policy::Policy;
 
 use crate::code::Code;

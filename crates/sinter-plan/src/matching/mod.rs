@@ -12,7 +12,7 @@ use crate::code::Code;
 use crate::guided::Evidence;
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
-use crate::{Error, Result};
+use crate::{Error, Result, sampled};
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use sinter_bitcode::schema::global::Kind;
@@ -37,6 +37,7 @@ pub struct Share {
     /// The profile has their names, but for other bodies.
     pub changed_functions: usize,
     pub unknown_functions: usize,
+    pub sampled: Option<sampled::Stats>,
 }
 
 impl Matched {
@@ -57,7 +58,8 @@ impl Matched {
         stand_ins: &PerSymbol<Id>,
         given: &Profile,
     ) -> Result<Self> {
-        let program = analysis.program;
+        let (given, sampled) = sampled::resolve(analysis, stand_ins, given)?;
+        let (given, program) = (&*given, analysis.program);
         let mut is_live = PerSymbol::filled(program, false);
         (analysis.liveness.symbols.iter()).for_each(|&id| is_live[id] = true);
         let defined = |kind| -> Vec<Id> {
@@ -83,7 +85,10 @@ impl Matched {
         // Records that get one name become one record.
         let mut renamed = given.clone();
         let mut leaders: HashMap<Id, FunctionId> = HashMap::new();
-        let mut share = Share::default();
+        let mut share = Share {
+            sampled,
+            ..Share::default()
+        };
         for (&id, &number) in functions.iter().zip(&found) {
             let Some(number) = number else {
                 share.changed_functions += usize::from(candidates(id).is_some());
