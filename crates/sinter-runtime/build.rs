@@ -3,5 +3,6 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(standalone, foreign)");
-    println!("cargo::metadata=source={}/src", env!("CARGO_MANIFEST_DIR"));
+    let folder = std::env::var("CARGO_MANIFEST_DIR").expect("Cargo sets it");
+    println!("cargo::metadata=source={folder}/src");
 }

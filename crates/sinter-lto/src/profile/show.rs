@@ -12,6 +12,7 @@ use sinter_profile::{
 const CALLEES_SHOWN: usize = 4;
 /// So are the outer parts of a sampled stack.
 const PLACES_SHOWN: usize = 4;
+const INDENT_LIMIT: usize = 30;
 
 pub fn summary(profile: &Profile, top: usize, out: &mut impl Write) -> Result<()> {
     if !profile.samples.stacks.is_empty() {
@@ -259,7 +260,7 @@ fn write_trace(profile: &Profile, trace: &Trace, out: &mut impl Write) -> Result
     for ((index, step), depth) in (0..).zip(&trace.steps).zip(depths) {
         let function = &profile.functions[step.function as usize];
         if index == 0 || step.arrival != Arrival::Branch {
-            let indent = 4 + 2 * depth.abs_diff(outermost);
+            let indent = 4 + 2 * depth.abs_diff(outermost).min(INDENT_LIMIT);
             write!(out, "\n{:indent$}{}", "", name(&function.name))?;
             last.clear();
         }

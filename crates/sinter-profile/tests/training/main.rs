@@ -1,5 +1,6 @@
 //! Compares what is recovered from probes with what made-up programs really did.
 
+mod hostile;
 mod machine;
 
 use fastrand::Rng;
@@ -200,4 +201,36 @@ fn any_damage_is_noticed() {
         assert_eq!(read(&bytes), Some(Error::TooNew(200)));
         assert_eq!(read(&bytes[1..]), Some(Error::Foreign));
     }
+}
+
+#[test]
+fn nonsense_with_a_right_checksum_does_no_harm() {
+    const HEADER: usize = 20;
+    let mut accepted = [0; 2];
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let program = generate(&mut rng, true);
+        let machine = Machine::run(&program, &mut rng);
+        let run = machine.save(machine.events.chunks(100).take(3));
+        let (profile, map) = (
+            recover(&program.map, &run).to_bytes(),
+            program.map.to_bytes(),
+        );
+        let mut spoil = |bytes: &[u8], changes: usize| {
+            let mut bytes = bytes.to_vec();
+            for _ in 0..changes {
+                *rng.choice(&mut bytes).unwrap() = [rng.u8(..4), rng.u8(..)][rng.usize(..2)];
+            }
+            bytes
+        };
+        for round in 0..50 {
+            let (map, run) = (spoil(&map[HEADER..], round % 3), spoil(&run, round % 5));
+            accepted[0] += u32::from(hostile::read_run(&map, &run));
+            accepted[1] += u32::from(hostile::read_profile(&spoil(&profile[HEADER..], 1)));
+        }
+    }
+    assert!(
+        accepted.iter().all(|count| (400..1900).contains(count)),
+        "{accepted:?}"
+    );
 }

@@ -14,9 +14,9 @@ const REFILLING: u64 = 1 << 63;
 const FILLED: u64 = 1 << 62;
 const AMOUNT: u64 = FILLED - 1;
 
-/// A site is sampled this many times while its count doubles or so, until its credits reach a limit.
-const SITE_SAMPLES: u64 = 16;
-const SITE_CREDIT_LIMIT: u64 = 1024;
+/// A site's mean credit is its count so far divided by the first of these, up to the second.
+const SITE_SAMPLES: u64 = 8;
+const SITE_CREDIT_LIMIT: u64 = 2048;
 
 pub struct Thread {
     process: &'static Process,
