@@ -76,6 +76,8 @@ static void registerOwnPasses(PassBuilder &Builder, Fingerprints &Seen, unsigned
       return false;
     InlineParams Params = getInlineParams(Level, /*SizeOptLevel=*/0);
     Params.DefaultThreshold = Threshold;
+    // The planner has seen to the calls that a profile calls hot.
+    Params.HotCallSiteThreshold = Threshold;
     Into.addPass(
         ModuleInlinerWrapperPass(Params, /*MandatoryFirst=*/false,
                                  {ThinOrFullLTOPhase::FullLTOPostLink, InlinePass::CGSCCInliner}));

@@ -34,6 +34,8 @@ pub struct Frame<S> {
     pub restarts: Vec<u32>,
     pub dispatches: Vec<Dispatch<S>>,
     pub inlines: Vec<Inline<S>>,
+    /// The sites that the planner chose not to inline, so that LLVM must not either.
+    pub kept_calls: Vec<u32>,
 }
 
 /// How often one copy of a body runs.
@@ -83,6 +85,7 @@ impl<S> Default for Frame<S> {
             probes: Vec::new(),
             weights: None,
             restarts: Vec::new(),
+            kept_calls: Vec::new(),
             dispatches: Vec::new(),
             inlines: Vec::new(),
         }
@@ -100,6 +103,7 @@ impl<S: Copy + PartialEq> Frame<S> {
             probes: self.probes.clone(),
             weights: self.weights.clone(),
             restarts: self.restarts.clone(),
+            kept_calls: self.kept_calls.clone(),
             dispatches: self.dispatches.iter().map(|at| at.map(name)).collect(),
             inlines: Vec::new(),
         }

@@ -10,6 +10,14 @@ use crate::llvm::ir::{Builder, Value};
 /// The most that one inlining adds to a stack frame, which the caller may hold through recursion.
 const MOST_STACK_BYTES: u64 = 2048;
 
+/// Keeps LLVM from inlining a call, unless the source insists.
+pub(super) fn keep(call: Value<'_>) {
+    let insists = |at: Value| at.has_attribute("alwaysinline");
+    if !insists(call) && !(call.callee().is_function() && insists(call.callee())) {
+        call.add_attribute("noinline");
+    }
+}
+
 impl<'m> Rewriter<'_, 'm> {
     pub(super) fn inline(
         &self,
@@ -36,6 +44,7 @@ impl<'m> Rewriter<'_, 'm> {
                     special.set_name(&[&callee.name()[..], b".specialized"].concat());
                     special.add_attribute(REWRITTEN);
                     call.set_callee(special);
+                    keep(call);
                 }
             }
             draft.erase_function();

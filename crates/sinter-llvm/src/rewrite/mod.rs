@@ -127,6 +127,9 @@ impl<'m> Rewriter<'_, 'm> {
         if let Some(weights) = &frame.weights {
             self.weigh(&bound, weights)?;
         }
+        for &site in &frame.kept_calls {
+            inline::keep(bound.site(site)?);
+        }
         self.restart(&bound, original, &frame.restarts);
         self.probe(&bound, &frame.probes)?;
         let direct_calls = self.dispatch(&bound, &frame.dispatches)?;

@@ -50,3 +50,16 @@ recipe() {
 # Links a training build whose runs go to the folder `runs`, and prints what a function did there.
 train() { link -Wl,--sinter-profile-generate=runs "$@"; }
 counts() { sinter profile show --function "$1" "${2:-runs}"; }
+
+# Links with that profile, and prints a function as it was optimized: optimized OUTPUT FUNCTION.
+guided() { link -Wl,--sinter-profile-use=runs,--save-temps=opt,--sinter-stats=stats.json "$@" 2>/dev/null; }
+optimized() {
+    local job
+    for job in "$1".*.opt.bc; do llvm-dis "$job" -o -; done | awk -v name="@$2[.(]" '
+        /^; ModuleID/ { for (at = 0; at < count; at++) print body[at], nodes[prof[at]]; count = 0 }
+        /^define/ { inside = $0 ~ name && $0 !~ /specialized/ }
+        inside { prof[count] = match($0, /!prof ![0-9]+/) ? substr($0, RSTART + 6, RLENGTH - 6) : ""; body[count++] = $0 }
+        /^}/ { inside = 0 }
+        /^![0-9]/ { nodes[$1] = $0 }
+        END { for (at = 0; at < count; at++) print body[at], nodes[prof[at]] }'
+}

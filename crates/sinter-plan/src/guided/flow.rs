@@ -16,8 +16,6 @@ use std::ops::Range;
 
 /// The odds under fewer callers weigh as much as this many samples.
 const PRIOR: f64 = 6.0;
-/// What stays of a count from which copies have taken everything, since their counts are estimates.
-const REMNANT: f64 = 0.03;
 /// The sum of the weights of one branch.
 const WEIGHT_SCALE: f64 = (1 << 30) as f64;
 
@@ -241,13 +239,12 @@ impl Flow {
         }
     }
 
-    /// What is left of the flow after a sum of copies.
-    pub fn without(&self, model: &Model, taken: Option<&Self>) -> Self {
+    /// What is left of the flow after a sum of copies, but at least the share `remnant` of it.
+    pub fn without(&self, model: &Model, taken: Option<&Self>, remnant: f64) -> Self {
         let mut flow = self.clone();
         let Some(taken) = taken else {
             return flow;
         };
-        let remnant = super::tune("remnant", REMNANT);
         let rest = |count: f64, taken: f64| (count - taken).max(count * remnant);
         flow.entries = rest(self.entries, taken.entries);
         for (count, &taken) in flow.edges.iter_mut().zip(&taken.edges) {

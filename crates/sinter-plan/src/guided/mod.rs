@@ -33,6 +33,9 @@ use tree::Tree;
 
 /// How many times the range of prices is halved.
 const SEARCH_STEPS: u32 = 6;
+/// Other inputs may reach a body that training reached only through copies. So nothing is inlined
+/// into it for their sake, but it is compiled as if this share of its runs had stayed with it.
+const REMNANT: f64 = 0.03;
 
 pub fn tune(name: &str, default: f64) -> f64 {
     static ALL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
@@ -120,13 +123,14 @@ impl<'g> Guide<'g> {
             let Some(model) = self.model(root) else {
                 continue;
             };
-            let flow = model.flow.without(&model, taken.get(&root));
+            let [flow, in_case] = [0.0, tune("remnant", REMNANT)]
+                .map(|remnant| model.flow.without(&model, taken.get(&root), remnant));
             let tree = Tree::grow(self, rules, price, model, flow);
             tree.add_flows(&mut taken);
             round.growth += tree.growth();
             round
                 .frames
-                .push((root, tree.into_frame(self.evidence.total)));
+                .push((root, tree.into_frame(self, rules, in_case)));
         }
         round
     }

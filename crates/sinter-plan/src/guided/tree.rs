@@ -107,13 +107,20 @@ impl Tree {
         }
     }
 
-    /// `total` is the number of blocks that the whole program ran.
-    pub fn into_frame(self, total: f64) -> Frame<Id> {
+    /// The root gets its weights from `root_flow`.
+    pub fn into_frame(
+        mut self,
+        guide: &mut Guide<'_>,
+        rules: &impl Rules,
+        root_flow: Flow,
+    ) -> Frame<Id> {
         let ran: f64 = self.nodes.iter().flat_map(|node| &node.flow.blocks).sum();
-        let is_hot = ran >= tune("hot", 1e-4) * total;
+        let is_hot = ran >= tune("hot", 1e-4) * guide.evidence.total;
+        self.nodes[0].flow = root_flow;
         let mut inlines: Vec<Vec<Inline<Id>>> = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.into_iter().enumerate().rev() {
             let mut frame = Frame {
+                kept_calls: Vec::new(),
                 probes: Vec::new(),
 
                 weights: Some(node.flow.weights(&node.model, is_hot)),
@@ -122,6 +129,20 @@ impl Tree {
                 inlines: std::mem::take(&mut inlines[at]),
             };
             frame.inlines.sort_by_key(|inline| inline.site);
+            for (site, call) in (0..).zip(&node.model.sites) {
+                let callee = call
+                    .callee
+                    .and_then(|symbol| guide.model(rules.callee(symbol)?));
+                if callee.is_some_and(|callee| callee.size() > tune("small", 96.0) as u32)
+                    && node.model.flow.at_site(&node.model, site) > 0.0
+                    && frame
+                        .inlines
+                        .binary_search_by_key(&site, |at| at.site)
+                        .is_err()
+                {
+                    frame.kept_calls.push(site);
+                }
+            }
             let Some((parent, site)) = node.parent else {
                 return frame;
             };
