@@ -85,7 +85,7 @@ fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
     // LLVM's own threshold at -O2 is 225. But a copy from another Job lacks the callees that full
     // LTO would have inlined into it, so it looks cheaper, and would be taken more often.
     let threshold = if level == 2 { 180 } else { 250 };
-    let (tidy_hot, simplify_hot, call_graph) = match plan.is_guided() {
+    let (tidy_hot, simplify_hot, finish) = match plan.is_guided() {
         true => (
             format!(
                 "require<profile-summary>,function<eager-inv>(if-hot(if-changed(sroa<modify-cfg>,early-cse,{COMBINE},simplifycfg))),"
@@ -94,7 +94,8 @@ fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
                 "if-hot({}),",
                 std::env::var("SINTER_HOT").unwrap_or_else(|_| simplification())
             ),
-            "cg-profile,",
+            // Hoisting ignores counts, and may have moved work to where it runs more often.
+            "function(if-hot(if-loops(loop-sink))),cg-profile,",
         ),
         false => Default::default(),
     };
@@ -127,7 +128,7 @@ fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
     };
     format!(
         "{across_functions},function<eager-inv>({simplify_hot}{within_functions},{TIDY_BRANCHES}),\
-         alloc-token,globaldce,{call_graph}rel-lookup-table-converter,function(annotation-remarks)"
+         alloc-token,globaldce,{finish}rel-lookup-table-converter,function(annotation-remarks)"
     )
 }
 

@@ -12,6 +12,8 @@ pub(super) const MISSES: &str = "sinter.misses";
 const PENALTY: f64 = 96.0;
 /// What it costs to wait for the condition, in the same unit.
 const DELAY: f64 = 2.0;
+/// What it costs when a pointer waits for it, since a guess would have started the loads early.
+const LATE_ADDRESS: f64 = 16.0;
 const LONGEST_ARM: usize = 16;
 const SLOT_BYTES: u32 = 8;
 
@@ -69,7 +71,12 @@ fn cost(instruction: Value<'_>) -> Option<f64> {
     } else if !instruction.is_speculatable() {
         let address = instruction.operands()[instruction.plain_address(SLOT_BYTES)?];
         // Debug info follows a variable on the stack by the stores that name it.
-        return (opcode == Opcode::LLVMLoad || !is_on_stack(address)).then_some(3.0);
+        let cost = if instruction.ty().is_plain_pointer() {
+            3.0 + LATE_ADDRESS
+        } else {
+            3.0
+        };
+        return (opcode == Opcode::LLVMLoad || !is_on_stack(address)).then_some(cost);
     }
     match opcode {
         Opcode::LLVMGetElementPtr | Opcode::LLVMTrunc | Opcode::LLVMZExt => Some(0.5),
@@ -168,6 +175,7 @@ impl<'m> Fork<'m> {
         for (phi, values) in self.merges().into_iter().filter(|(_, [yes, no])| yes != no) {
             gain -= match phi.ty().scalar()? {
                 Scalar::Float { .. } if !self.is_extremum(values) => 6.0,
+                _ if phi.ty().is_plain_pointer() => 1.0 + LATE_ADDRESS,
                 _ => 1.0,
             };
         }

@@ -31,8 +31,9 @@ use sinter_link::{Id, Program};
 use std::sync::Arc;
 use tree::Tree;
 
-/// How many times the range of prices is halved.
-const SEARCH_STEPS: u32 = 6;
+/// Of the search for a price, which raises it by at least a step each time.
+const MOST_ROUNDS: u32 = 64;
+const PRICE_STEP: f64 = 1.02;
 /// Other inputs may reach a body that training reached only through copies. So nothing is inlined
 /// into it for their sake, but it is compiled as if this share of its runs had stayed with it.
 const REMNANT: f64 = 0.03;
@@ -74,6 +75,14 @@ pub struct Guide<'g> {
 pub struct Round {
     pub frames: Vec<(Id, Frame<Id>)>,
     pub growth: u64,
+    purchases: Vec<Purchase>,
+}
+
+/// Some bytes, and the highest price at which they would still be spent.
+#[derive(Debug, Clone, Copy)]
+struct Purchase {
+    value: f64,
+    bytes: u32,
 }
 
 impl<'g> Guide<'g> {
@@ -101,18 +110,21 @@ impl<'g> Guide<'g> {
 
     /// The lowest price at which the roots grow by at most `budget` bytes.
     pub fn price(&mut self, roots: &[Id], budget: u64, rules: &mut impl Rules) -> f64 {
-        let (mut low, mut high) = self.policy.prices();
-        if self.plan(roots, low, rules).growth <= budget {
-            return low;
+        let (mut price, highest) = self.policy.prices();
+        // What is no longer inlined changes the counts of the rest, so one estimate may not do.
+        for _ in 0..MOST_ROUNDS {
+            let mut purchases = self.plan(roots, price, rules).purchases;
+            purchases.sort_by(|left, right| right.value.total_cmp(&left.value));
+            let mut spent = 0;
+            let Some(too_much) = purchases.iter().find(|purchase| {
+                spent += u64::from(purchase.bytes);
+                spent > budget
+            }) else {
+                return price;
+            };
+            price = (too_much.value.max(price) * PRICE_STEP).min(highest);
         }
-        for _ in 0..SEARCH_STEPS {
-            let middle = (low * high).sqrt();
-            match self.plan(roots, middle, rules).growth <= budget {
-                true => high = middle,
-                false => low = middle,
-            }
-        }
-        high
+        highest
     }
 
     /// A root should come before those that it calls.
@@ -127,7 +139,10 @@ impl<'g> Guide<'g> {
                 .map(|remnant| model.flow.without(&model, taken.get(&root), remnant));
             let tree = Tree::grow(self, rules, price, model, flow);
             tree.add_flows(&mut taken);
-            round.growth += tree.growth();
+            round.growth += (tree.purchases.iter())
+                .map(|at| u64::from(at.bytes))
+                .sum::<u64>();
+            round.purchases.extend(&tree.purchases);
             round
                 .frames
                 .push((root, tree.into_frame(self, rules, in_case)));

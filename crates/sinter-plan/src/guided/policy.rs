@@ -72,11 +72,12 @@ impl Policy {
         }
     }
 
-    /// The least share of a call that is worth a guard.
-    pub(super) fn guard_share(self, price: f64) -> f64 {
+    /// What it is worth to test for the targets of an indirect call with this share.
+    pub(super) fn guard_value(self, share: f64) -> f64 {
         match self {
-            Self::Trace | Self::Greedy => tune("guard", 8.0) * price,
-            Self::Tiers => HOT_SITE,
+            Self::Trace | Self::Greedy => share / tune("guard", 8.0),
+            Self::Tiers if share >= HOT_SITE => share,
+            Self::Tiers => 0.0,
         }
     }
 

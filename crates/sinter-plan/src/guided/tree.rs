@@ -5,7 +5,7 @@ use super::flow::Flow;
 use super::model::Model;
 use super::policy::Offer;
 use super::restart::Part;
-use super::{Guide, Rules, tune};
+use super::{Guide, Purchase, Rules, tune};
 use hashbrown::HashMap;
 use sinter_job::rewrite::{Dispatch, Frame, Inline};
 use sinter_link::Id;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 const DEEPEST: usize = 12;
 /// What a test of one target and its direct call take.
-const GUARD_BYTES: u64 = 24;
+const GUARD_BYTES: u32 = 24;
 
 /// One copy of a body.
 struct Node {
@@ -29,12 +29,14 @@ struct Node {
     is_last: bool,
     stays_apart: bool,
     constants: Arguments,
+    /// At a higher price it, or a node above it, would not be there.
+    value: f64,
 }
 
 /// A node comes after its parent.
 pub struct Tree {
     nodes: Vec<Node>,
-    growth: u64,
+    pub(super) purchases: Vec<Purchase>,
 }
 
 struct Grower<'a, 'g, R> {
@@ -62,7 +64,7 @@ impl Tree {
             price,
             tree: Self {
                 nodes: Vec::new(),
-                growth: 0,
+                purchases: Vec::new(),
             },
             offers: BTreeMap::new(),
             offered: 0,
@@ -76,21 +78,21 @@ impl Tree {
             is_last: true,
             stays_apart: false,
             constants: 0,
+            value: f64::INFINITY,
         });
         while let Some((_, (node, offer))) = grower.offers.pop_last() {
             // Even a callee that adds nothing counts, or a tree of wrappers could grow without end.
             let bytes = offer.callee_bytes.saturating_sub(offer.call_bytes).max(1);
             if bytes <= room && grower.rules.allows(node.model.function) {
                 room -= bytes;
-                grower.tree.growth += u64::from(offer.growth());
+                grower.tree.purchases.push(Purchase {
+                    value: node.value,
+                    bytes: offer.growth(),
+                });
                 grower.add(node);
             }
         }
         grower.tree
-    }
-
-    pub fn growth(&self) -> u64 {
-        self.growth
     }
 
     /// Adds to each inlined function's sum the flow that no longer reaches its own body.
@@ -173,9 +175,16 @@ impl<R: Rules> Grower<'_, '_, R> {
             })
             .collect();
 
-        let least = self.guide.policy.guard_share(self.price) * self.guide.evidence.total;
+        let is_worth_guards = |count: f64| {
+            count >= 1.0
+                && self
+                    .guide
+                    .policy
+                    .guard_value(count / self.guide.evidence.total)
+                    >= self.price
+        };
         let seen: Vec<_> = (node.flow.calls.keys())
-            .filter(|&&site| node.flow.at_site(&model, site) >= least.max(1.0))
+            .filter(|&&site| is_worth_guards(node.flow.at_site(&model, site)))
             .map(|&site| node.flow.seen(&model, site))
             .collect();
         node.dispatches = self.rules.dispatches(model.function, &model.code, &seen);
@@ -189,7 +198,17 @@ impl<R: Rules> Grower<'_, '_, R> {
                     target.function,
                     count * target.weight as f64 / all,
                 ));
-                self.tree.growth += GUARD_BYTES;
+                let value = self
+                    .guide
+                    .policy
+                    .guard_value(count / self.guide.evidence.total)
+                    .min(node.value);
+                if value >= self.price {
+                    self.tree.purchases.push(Purchase {
+                        value,
+                        bytes: GUARD_BYTES,
+                    });
+                }
             }
         }
         self.tree.nodes.push(node);
@@ -268,6 +287,7 @@ impl<R: Rules> Grower<'_, '_, R> {
             is_last: offer.is_last,
             stays_apart,
             constants,
+            value: value.min(from.value),
         };
         self.offered += 1;
         let key = (value.to_bits(), usize::MAX - self.offered);

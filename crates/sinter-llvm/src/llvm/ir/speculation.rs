@@ -38,7 +38,7 @@ impl Type<'_> {
         }
     }
 
-    fn is_plain_pointer(self) -> bool {
+    pub fn is_plain_pointer(self) -> bool {
         self.0 == llvm!(LLVMPointerTypeInContext(LLVMGetTypeContext(self.0), 0))
     }
 }
