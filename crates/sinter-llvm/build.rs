@@ -5,6 +5,7 @@ use std::process::Command;
 
 const SHIM: &[&str] = &[
     "codegen",
+    "jit",
     "modules",
     "observe",
     "optimize",

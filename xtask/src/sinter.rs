@@ -59,6 +59,11 @@ impl Sinter {
         command
     }
 
+    /// The path of `sinter`.
+    pub fn path(&self) -> PathBuf {
+        self.dir.join("sinter")
+    }
+
     /// The tool that compares two modules.
     pub fn compare(&self) -> Command {
         Command::new(self.dir.join("sinter-compare"))

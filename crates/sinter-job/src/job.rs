@@ -32,6 +32,8 @@ pub struct PlanSlice {
     pub pages: Option<crate::pages::PageSlice>,
     /// Its assembly may read files, which its key doesn't cover. It is never cached.
     pub reads_files: bool,
+    /// It is for `sinter run`: probes are calls, and no linker orders the functions.
+    pub runs_in_place: bool,
     /// What to do to functions before any pass runs.
     pub rewrites: Vec<(Name, Frame<Name>)>,
     /// Of the profile that their weights come from.

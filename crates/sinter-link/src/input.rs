@@ -30,6 +30,8 @@ pub struct Options {
     pub allow_multiple_definition: bool,
     /// Load an archive member only if it defines an undefined symbol.
     pub lazy_archives: bool,
+    /// A symbol that counts as undefined from the start, for `lazy_archives`.
+    pub entry: Option<&'static [u8]>,
     /// Don't merge debug types by their ODR identifier.
     pub disable_debug_info_type_map: bool,
 }

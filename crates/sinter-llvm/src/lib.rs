@@ -3,6 +3,7 @@
 //! Policy is in safe Rust: `pipeline` chooses passes and `run` orders a Job's phases. The `llvm`
 //! module wraps LLVM's C API and the C++ in `shim/`, which only carries out what it is told.
 
+pub mod jit;
 #[allow(unsafe_code)]
 mod llvm;
 mod pages;

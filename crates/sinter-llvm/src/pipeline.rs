@@ -95,7 +95,10 @@ fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
                 std::env::var("SINTER_HOT").unwrap_or_else(|_| simplification())
             ),
             // Hoisting ignores counts, and may have moved work to where it runs more often.
-            "function(if-hot(if-loops(loop-sink))),cg-profile,",
+            match plan.runs_in_place {
+                true => "function(if-hot(if-loops(loop-sink))),",
+                false => "function(if-hot(if-loops(loop-sink))),cg-profile,",
+            },
         ),
         false => Default::default(),
     };

@@ -101,7 +101,7 @@ fn compile(
     Ok(output)
 }
 
-fn apply_plan(
+pub fn apply_plan(
     module: &mut Module,
     machine: &Machine,
     plan: &PlanSlice,

@@ -5,3 +5,5 @@ pub mod files;
 pub mod ld;
 pub mod link;
 pub mod profile;
+#[cfg(feature = "llvm")]
+pub mod run;

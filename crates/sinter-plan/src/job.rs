@@ -74,6 +74,7 @@ impl Plan<'_> {
                 || inline_assembly.any(|text| reads_files(text)),
             inputs_optimized: partition.own.iter().all(is_optimized),
             whole_program: self.one_job_reason.is_some(),
+            runs_in_place: false,
             constant_arguments,
             training,
             rewrites,

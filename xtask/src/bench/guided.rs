@@ -26,7 +26,7 @@ pub enum Policy {
 }
 
 impl Policy {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Policy::Trace => "trace",
             Policy::Greedy => "greedy",

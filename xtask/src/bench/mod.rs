@@ -6,6 +6,7 @@ mod edit;
 mod formats;
 mod globals;
 mod guided;
+mod jit;
 mod link;
 mod locations;
 mod measure;
@@ -111,6 +112,16 @@ enum Area {
     Devirt,
     /// Devirtualization: each technique's share of sites and of calls
     Techniques,
+    /// `sinter run`: what runs of 0.2 s need beyond native time, against lli
+    RunShort,
+    /// `sinter run`: what runs of a second need beyond native time, against lli
+    RunSecond,
+    /// `sinter run`: runs of 30 s, against full LTO
+    RunLong,
+    /// `sinter run`: run time, compile time and code of each inlining policy
+    RunPolicies,
+    /// `sinter run`: results while code is replaced at random
+    RunStress,
 }
 
 /// What every area works with.
@@ -168,6 +179,11 @@ pub fn run(options: &Options) -> Result<()> {
             Area::VirtualCalls => devirt::calls(&bench),
             Area::Devirt => devirt::speed(&bench),
             Area::Techniques => devirt::techniques(&bench),
+            Area::RunShort => jit::short(&bench),
+            Area::RunSecond => jit::second(&bench),
+            Area::RunLong => jit::long(&bench),
+            Area::RunPolicies => jit::policies(&bench),
+            Area::RunStress => jit::stress(&bench),
         }
     }
     let failures = bench.failures.get();

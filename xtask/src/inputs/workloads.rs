@@ -29,7 +29,7 @@ pub enum Purpose {
 /// The arguments of a program's runs, and the folder of data that they run in.
 pub struct Workload {
     program: Program,
-    runs: &'static [&'static str],
+    runs: Vec<String>,
     dir: PathBuf,
 }
 
@@ -46,7 +46,7 @@ impl Inputs {
                 training::write_data(program, dir)
             }),
             _ => once(self.folder(program, "workload"), |dir| {
-                write_data(program, dir)
+                write_data(program, dir, 1)
             }),
         }?;
         let runs = match purpose {
@@ -54,27 +54,57 @@ impl Inputs {
             Purpose::Training => training::runs(program),
             Purpose::Usage => &["-?"],
         };
+        let runs = runs.iter().map(|&run| run.to_owned()).collect();
         Ok(Workload { program, runs, dir })
+    }
+
+    /// The timed workload, made to take about so many times as long.
+    pub fn longer_workload(&self, program: Program, times: usize) -> Result<Workload> {
+        let usual = self.workload(program, Purpose::Timed)?;
+        if times == 1 {
+            return Ok(usual);
+        }
+        let folder = self.folder(program, format!("workload-{times}"));
+        let dir = once(folder, |dir| write_data(program, dir, times))?;
+        // Each further step of the proof search takes about a tenth longer.
+        let steps = 55.0 + 9.5 * (times as f64).ln();
+        let run = match program {
+            Program::Spass => usual.runs[0].replace("=55", &format!("={steps:.0}")),
+            Program::Sqlite => usual.runs[0].replace("15", &(15 * times).to_string()),
+            _ => usual.runs[0].clone(),
+        };
+        Ok(Workload {
+            program,
+            runs: vec![run],
+            dir,
+        })
     }
 }
 
-fn write_data(program: Program, dir: &Path) -> Result<()> {
+fn write_data(program: Program, dir: &Path, times: usize) -> Result<()> {
     let write = |name: &str, text: &str| Ok(fs::write(dir.join(name), text)?);
     match program {
         Program::Xalan => {
             write("report.xsl", include_str!("../../workloads/report.xsl"))?;
-            write("orders.xml", &orders()?)
+            write("orders.xml", &orders(2500 * times)?)
         }
         Program::Spass => write("rings.dfg", include_str!("../../workloads/rings.dfg")),
         Program::Mafft => {
-            let proteins = family(&mut Rng::with_seed(2), "protein", AMINO_ACIDS, 28, 400)?;
+            let members = (28 * 28 * times).isqrt();
+            let proteins = family(&mut Rng::with_seed(2), "protein", AMINO_ACIDS, members, 400)?;
             write("proteins.fasta", &proteins)
         }
         Program::Sqlite => Ok(()),
-        Program::Lua => write("mix.lua", include_str!("../../workloads/mix.lua")),
-        Program::Bzip2 => write("text.md", &markdown(6_000)?),
-        Program::Cmark => write("text.md", &markdown(40_000)?),
-        Program::Troff => write("book.tr", &book(&mut Rng::with_seed(4), 2_000)?),
+        Program::Lua => {
+            let script = include_str!("../../workloads/mix.lua");
+            match times {
+                1 => write("mix.lua", script),
+                _ => write("mix.lua", &format!("for _ = 1, {times} do\n{script}end\n")),
+            }
+        }
+        Program::Bzip2 => write("text.md", &markdown(6_000 * times)?),
+        Program::Cmark => write("text.md", &markdown(40_000 * times)?),
+        Program::Troff => write("book.tr", &book(&mut Rng::with_seed(4), 2_000 * times)?),
     }
 }
 
@@ -94,7 +124,7 @@ fn timed_run(program: Program) -> &'static [&'static str] {
 impl Workload {
     /// The command of each run. `words` ends with the program's executable.
     pub fn commands(&self, words: &[OsString]) -> Vec<Command> {
-        let command = |arguments: &&str| {
+        let command = |arguments: &String| {
             let mut command = Command::new(&words[0]);
             command.args(&words[1..]).args(arguments.split(' '));
             command.current_dir(&self.dir);
@@ -115,8 +145,12 @@ impl Workload {
 
     /// The same, for an executable that another program runs.
     pub fn result_through(&self, runner: &[OsString], executable: &Path) -> Result<Vec<u8>> {
-        let words = [runner, &[executable.into()]].concat();
-        let printed = self.command(&words).try_output()?.stdout;
+        self.result_of(&[runner, &[executable.into()]].concat())
+    }
+
+    /// The same, for a command line up to the program's arguments.
+    pub fn result_of(&self, words: &[OsString]) -> Result<Vec<u8>> {
+        let printed = self.command(words).try_output()?.stdout;
         let result = match self.program {
             Program::Mafft => {
                 let file = self.dir.join("hat3");
@@ -128,11 +162,7 @@ impl Workload {
             Program::Spass => lines_with(&printed, "Given clause"),
             _ => printed,
         };
-        ensure!(
-            !result.is_empty(),
-            "{} gave no result",
-            executable.display()
-        );
+        ensure!(!result.is_empty(), "{words:?} gave no result");
         Ok(result)
     }
 }
@@ -158,10 +188,10 @@ pub(super) fn words(rng: &mut Rng, count: usize) -> String {
     (0..count).map(|_| word()).collect::<Vec<_>>().join(" ")
 }
 
-fn orders() -> Result<String> {
+fn orders(count: usize) -> Result<String> {
     let mut rng = Rng::with_seed(1);
     let mut text = String::from("<orders>\n");
-    for id in 0..2500 {
+    for id in 0..count {
         writeln!(text, "<order id='{id}' region='r{}'>", rng.usize(..40))?;
         for _ in 0..rng.usize(1..9) {
             let price = rng.usize(..10_000);

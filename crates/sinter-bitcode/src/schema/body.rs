@@ -36,6 +36,8 @@ pub struct Body<'a, T> {
     pub types: &'a T,
     /// The number of the module's values and the function's arguments.
     pub first_value: u32,
+    /// Visitors see neither source locations nor debug records.
+    pub hides_debug_info: bool,
 }
 
 /// Sees a body's references and records. Indexes are not checked against their tables.
@@ -89,6 +91,9 @@ pub fn walk<T: Types, V: Visitor>(
         match function.next_entry()? {
             Entry::Record(id) => {
                 let code = function.read(id, operands)?;
+                if body.hides_debug_info && is_debug_info(code) {
+                    continue;
+                }
                 let mut instruction = Instruction::new(operands, next_value, visitor);
                 let defines = instruction.visit(code, body.types)?.then_some(next_value);
                 values_needed = values_needed.max(instruction.values_needed);
@@ -117,6 +122,21 @@ pub fn walk<T: Types, V: Visitor>(
             Entry::End => return Ok(()),
         }
     }
+}
+
+fn is_debug_info(code: u32) -> bool {
+    use crate::codes::inst::*;
+    matches!(
+        code,
+        LOCATION
+            | LOCATION_AGAIN
+            | DEBUG_SIMPLE_VALUE
+            | DEBUG_VALUE
+            | DEBUG_DECLARE
+            | DEBUG_DECLARE_VALUE
+            | DEBUG_ASSIGN
+            | DEBUG_LABEL
+    )
 }
 
 /// Returns the number of the next value.

@@ -154,9 +154,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
             operands,
         )?;
         let start = push_numbers(words, Space::Metadata, code & 0xff, operands);
+        let is_cut = self.module.hides_debug_info && describes_source(code);
         let mut sound = true;
         tables::metadata_fields(code, operands, |field| {
             match reference(map, field, operands[field.at], body) {
+                Some(_) if is_cut && field.optional => words[start + field.at] = 0,
                 Some(word) => words[start + field.at] = word,
                 None => sound = false,
             }
@@ -232,6 +234,15 @@ impl<'m, 'a> Decoder<'m, 'a> {
         }
         Ok(code)
     }
+}
+
+/// Whether a node is debug info, other than the locations that loops' metadata holds.
+fn describes_source(code: u32) -> bool {
+    use metadata::*;
+    !matches!(
+        code,
+        TUPLE | DISTINCT_TUPLE | LOCATION | LEXICAL_BLOCK | LEXICAL_BLOCK_FILE
+    )
 }
 
 /// Finds the types in a group, and takes out `nocallback`: it promises that a callee never calls

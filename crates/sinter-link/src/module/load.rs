@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use sinter_bitcode::VERSIONS;
 use sinter_bitcode::file::{File, ModuleLocation};
 
-pub fn load<'a>(inputs: &'a [Input<'a>]) -> Result<Vec<Module<'a>>> {
+pub fn load<'a>(inputs: &'a [Input<'a>], hide_debug_info: bool) -> Result<Vec<Module<'a>>> {
     let files =
         in_order(inputs.par_iter().map(|input| {
             File::read(input.bytes).map_err(|cause| Error::in_file(&input.name, cause))
@@ -26,6 +26,7 @@ pub fn load<'a>(inputs: &'a [Input<'a>]) -> Result<Vec<Module<'a>>> {
     in_order(
         work.map_init(InfoCache::default, |cache, (module, (input, location))| {
             (module.name, module.input) = (&inputs[input].name, input);
+            module.hides_debug_info = hide_debug_info;
             module
                 .parse(location, module_counts[input], cache)
                 .map_err(|cause| module.error(cause))

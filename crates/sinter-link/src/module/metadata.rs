@@ -106,7 +106,8 @@ impl Indexer<'_, '_> {
         if !matches!(
             code,
             metadata::VALUE | metadata::COMPOSITE_TYPE | metadata::ARGUMENT_LIST
-        ) {
+        ) || code == metadata::COMPOSITE_TYPE && self.module.hides_debug_info
+        {
             return Ok(false);
         }
         reader.read(id, operands)?;

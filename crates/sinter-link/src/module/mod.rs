@@ -53,6 +53,8 @@ pub struct Module<'a> {
     pub strtab: &'a [u8],
     pub producer: String,
     pub pipeline: Pipeline,
+    /// See [`Program::for_running`](crate::Program::for_running).
+    pub hides_debug_info: bool,
     pub info: Arc<BlockInfo>,
     pub triple: Vec<u8>,
     pub data_layout: Vec<u8>,

@@ -166,6 +166,7 @@ impl Module<'_> {
             info: &self.info,
             types: &self.types,
             first_value,
+            hides_debug_info: self.hides_debug_info,
         }
     }
 

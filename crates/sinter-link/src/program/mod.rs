@@ -43,6 +43,14 @@ pub struct Comdat<'a> {
     pub(crate) name_number: u32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum DebugInfo {
+    /// Types with one ODR identifier become one.
+    Merged,
+    Separate,
+    Hidden,
+}
+
 /// What an input module says of itself.
 #[derive(Debug, Clone, Copy)]
 pub struct ModuleInfo<'p> {
@@ -50,6 +58,7 @@ pub struct ModuleInfo<'p> {
     /// Which of the inputs holds it.
     pub input: usize,
     pub source_name: &'p [u8],
+    pub triple: &'p [u8],
     pub pipeline: Pipeline,
     pub has_assembly: bool,
 }
@@ -59,9 +68,28 @@ impl<'a> Program<'a> {
     pub fn link(inputs: &'a [Input<'a>], options: &Options) -> Result<Self> {
         Self::build(
             inputs,
-            !options.disable_debug_info_type_map,
+            match options.disable_debug_info_type_map {
+                true => DebugInfo::Separate,
+                false => DebugInfo::Merged,
+            },
             &[],
             |modules, names| resolve::link(inputs, modules, names, options),
+        )
+    }
+
+    /// Links as a native linker would for an executable: `main` is wanted, and archive members are
+    /// loaded on demand. Only stumps of debug info are read, which LLVM must strip from any output.
+    pub fn for_running(inputs: &'a [Input<'a>]) -> Result<Self> {
+        let options = Options {
+            lazy_archives: true,
+            entry: Some(b"main"),
+            ..Options::default()
+        };
+        Self::build(
+            inputs,
+            DebugInfo::Hidden,
+            &flags::ADVISORY,
+            |modules, names| resolve::link(inputs, modules, names, &options),
         )
     }
 
@@ -70,18 +98,22 @@ impl<'a> Program<'a> {
         inputs: &'a [Input<'a>],
         verdict: impl Fn(usize, &[u8]) -> Option<Verdict>,
     ) -> Result<Self> {
-        Self::build(inputs, true, &flags::ADVISORY, |modules, names| {
-            resolve::follow_verdicts(modules, names, verdict)
-        })
+        Self::build(
+            inputs,
+            DebugInfo::Merged,
+            &flags::ADVISORY,
+            |modules, names| resolve::follow_verdicts(modules, names, verdict),
+        )
     }
 
     fn build(
         inputs: &'a [Input<'a>],
-        merge_odr: bool,
+        debug_info: DebugInfo,
         droppable_flags: &[&[u8]],
         resolve: impl FnOnce(&[Module<'a>], &Names<'a>) -> Result<Resolution>,
     ) -> Result<Self> {
-        let mut modules = module::load(inputs)?;
+        let mut modules = module::load(inputs, debug_info == DebugInfo::Hidden)?;
+        let merge_odr = debug_info == DebugInfo::Merged;
         let names = Names::number(&mut modules);
         let mut resolution = resolve(&modules, &names)?;
         let (store, maps, odr) = intern::intern(&mut modules, &names, &mut resolution, merge_odr)?;
@@ -177,6 +209,7 @@ impl<'a> Program<'a> {
             name: module.name,
             input: module.input,
             source_name: &module.source_name,
+            triple: &module.triple,
             pipeline: module.pipeline,
             has_assembly: !module.assembly.is_empty(),
         }

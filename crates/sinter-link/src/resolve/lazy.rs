@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 pub fn loaded_modules(
     modules: &[Module<'_>],
     names: &Names<'_>,
+    entry: Option<&[u8]>,
     is_lazy: impl Fn(u32) -> bool,
 ) -> Vec<bool> {
     let mut loaded: Vec<bool> = (0..modules.len() as u32)
@@ -44,8 +45,10 @@ pub fn loaded_modules(
     queue
         .iter()
         .for_each(|&module| withdraw(&mut offers, module));
-    while let Some(module) = queue.pop_front() {
-        for (_, name) in symbols(module).filter(|(head, _)| head.linkage != Linkage::ExternalWeak) {
+    let mut wanted: Vec<usize> = Vec::new();
+    wanted.extend(entry.and_then(|name| Some(names.find(name)? as usize)));
+    loop {
+        for name in wanted.drain(..) {
             let Some(offer) = offers[name] else { continue };
             // A member is loaded whole, even if it holds several modules.
             let input = modules[offer].input;
@@ -57,6 +60,10 @@ pub fn loaded_modules(
                 queue.push_back(member);
             }
         }
+        let Some(module) = queue.pop_front() else {
+            return loaded;
+        };
+        let strong = symbols(module).filter(|(head, _)| head.linkage != Linkage::ExternalWeak);
+        wanted.extend(strong.map(|(_, name)| name));
     }
-    loaded
 }

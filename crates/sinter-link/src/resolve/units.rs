@@ -16,7 +16,7 @@ pub fn link<'a>(
     let role = |module: u32| inputs[modules[module as usize].input].role;
     let is_lazy =
         |module: u32| options.lazy_archives && matches!(role(module), Role::Member { .. });
-    let loaded = lazy::loaded_modules(modules, names, is_lazy);
+    let loaded = lazy::loaded_modules(modules, names, options.entry, is_lazy);
     let mut order: Vec<u32> = (0..modules.len() as u32)
         .filter(|&module| loaded[module as usize])
         .collect();

@@ -4,6 +4,7 @@ mod context;
 mod edit;
 #[allow(dead_code, unused_imports)]
 pub mod ir;
+pub mod jit;
 mod machine;
 mod module;
 pub mod pages;

@@ -15,8 +15,7 @@ use crate::Result;
 
 static ON_FATAL_ERROR: OnceLock<fn(String) -> !> = OnceLock::new();
 
-/// After this, a crash prints the pass and the function that LLVM was working on.
-pub fn initialize(on_fatal_error: fn(String) -> !) {
+pub fn handle_fatal_errors(on_fatal_error: fn(String) -> !) {
     extern "C" fn handle(message: *const c_char) {
         // SAFETY: LLVM passes a terminated string.
         let message = printable(unsafe { CStr::from_ptr(message) }.to_bytes());
@@ -24,9 +23,15 @@ pub fn initialize(on_fatal_error: fn(String) -> !) {
     }
     ON_FATAL_ERROR.get_or_init(|| on_fatal_error);
     shim::sinter_exit_when_out_of_memory(EXIT_OUT_OF_MEMORY);
+    // SAFETY: only one thread uses LLVM.
+    unsafe { LLVMInstallFatalErrorHandler(Some(handle)) }
+}
+
+/// After this, a crash prints the pass and the function that LLVM was working on.
+pub fn initialize(on_fatal_error: fn(String) -> !) {
+    handle_fatal_errors(on_fatal_error);
     // SAFETY: these take no pointers, and only one thread uses LLVM.
     unsafe {
-        LLVMInstallFatalErrorHandler(Some(handle));
         LLVMEnablePrettyStackTrace();
         LLVM_InitializeAllTargetInfos();
         LLVM_InitializeAllTargets();

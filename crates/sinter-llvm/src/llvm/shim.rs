@@ -28,6 +28,14 @@ impl<'a> Text<'a> {
         }
     }
 
+    pub fn bytes(self) -> &'a [u8] {
+        match self.size {
+            0 => &[],
+            // SAFETY: these are the bytes that it was made from, here or in the shim.
+            size => unsafe { std::slice::from_raw_parts(self.data, size) },
+        }
+    }
+
     /// Empty for `None`.
     pub fn path(path: Option<&'a OsString>) -> Self {
         Text::new(path.map_or(&[][..], |path| path.as_bytes()))

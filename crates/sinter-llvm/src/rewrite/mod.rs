@@ -17,7 +17,7 @@ use crate::llvm::Machine;
 use crate::llvm::ir::{Block, Ir, Value};
 
 /// Tells the pipeline that the compiler never optimized this body.
-const REWRITTEN: &str = "sinter-rewritten";
+pub const REWRITTEN: &str = "sinter-rewritten";
 
 /// The parts of a function under the names that the planner has for them.
 struct Bound<'m> {

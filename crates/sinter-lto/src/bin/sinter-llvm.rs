@@ -29,6 +29,7 @@ fn main() -> ExitCode {
 fn run(arguments: &[OsString]) -> Result<()> {
     match arguments {
         [command] if command == "serve" => sinter_llvm::serve()?,
+        [command, rest @ ..] if command == "run" => sinter_lto::run::serve(rest)?,
         [command] if command == "--help" => println!("{USAGE}"),
         [command] if command == "--version" => {
             println!("sinter-llvm {}", env!("CARGO_PKG_VERSION"))

@@ -18,6 +18,7 @@ Usage: sinter COMMAND [ARGUMENTS]
 
   link FILE... -o OUTPUT  Merge bitcode into one module, as llvm-link does
   profile COMMAND         Show or merge profiles, or import what perf recorded
+  run FILE... -- ARGS     Run bitcode, compiling it as it goes
   install-links [DIR]     Make the link ld.sinter, which clang's -fuse-ld=sinter looks for
                           [default: beside this program]
 
@@ -49,6 +50,12 @@ fn run(mut arguments: env::ArgsOs) -> Result<()> {
     match command.to_str() {
         Some("profile") => sinter_lto::profile::run(arguments),
         Some("link") => sinter_lto::link::run(arguments),
+        #[cfg(feature = "llvm")]
+        Some("run") => sinter_lto::run::launch(arguments.collect()),
+        #[cfg(not(feature = "llvm"))]
+        Some("run") => bail!(
+            "this build has no LLVM to run code with: install sinter-lto with its default features"
+        ),
         Some("install-links") => match &arguments.collect::<Vec<_>>()[..] {
             [] => install_links(None),
             [flag] if flag == "-h" || flag == "--help" => print(HELP),

@@ -10,7 +10,7 @@ mod handshake;
 mod inputs;
 mod install;
 mod link;
-mod lld;
+pub(crate) mod lld;
 mod names;
 mod options;
 mod pages;

@@ -6,7 +6,8 @@
 
 mod describe;
 
-pub use describe::{describe, key, name, shape};
+pub(crate) use describe::describe;
+pub use describe::{key, name, shape};
 
 use crate::code::Code;
 use crate::guided::Evidence;
@@ -53,7 +54,7 @@ impl Matched {
         Evidence::new(&self.profile, self.records.clone(), functions, variables)
     }
 
-    pub fn new(
+    pub(crate) fn new(
         analysis: &Analysis<'_>,
         stand_ins: &PerSymbol<Id>,
         given: &Profile,

@@ -8,6 +8,7 @@ mod function;
 mod guards;
 mod instruction;
 mod speculation;
+mod surgery;
 mod training;
 mod types;
 mod value;

@@ -22,6 +22,8 @@ pub enum Architecture {
 pub struct Style {
     pub architecture: Architecture,
     pub is_library: bool,
+    /// Each probe is an ordinary call instead, which takes far less time to compile.
+    pub is_call: bool,
 }
 
 const TRAP: &str = ".Lsinter_trap${:uid}";

@@ -34,7 +34,8 @@ const LAST_CALLS: [&str; 12] = [
 
 impl Style {
     pub fn choose(ir: Ir<'_>, plan: &PlanSlice, options: &Options) -> Option<Self> {
-        let is_library = plan.training.as_ref()?.is_library;
+        let is_call = plan.runs_in_place;
+        let is_library = !is_call && plan.training.as_ref()?.is_library;
         let architecture = if ir.triple().starts_with(b"x86_64") {
             Architecture::X86
         } else {
@@ -61,6 +62,7 @@ impl Style {
         Some(Self {
             architecture,
             is_library,
+            is_call,
         })
     }
 }
@@ -94,6 +96,10 @@ impl<'m> Rewriter<'_, 'm> {
                     (self.place_on_edge(branch, at), Vec::new())
                 }
             };
+            if style.is_call {
+                crate::jit::call_probe(self.ir, before, slot, &values);
+                continue;
+            }
             let (text, constraints) =
                 style.probe(slot, probe, values.len(), !bound.sites.is_empty());
             let scratch = self.ir.integer_type(64);

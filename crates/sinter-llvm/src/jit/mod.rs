@@ -1,0 +1,234 @@
+//! Compiles single functions for `sinter run`, and links them into a running program.
+//!
+//! A Job here has one *root*, and perhaps copies of what it inlines. The root's code gets the name
+//! of the root with [`CODE_SUFFIX`], and every use of the root, even its own, is left to the loader.
+
+mod handover;
+mod labels;
+mod loops;
+
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU8;
+
+use sinter_job::{Job, Options, Relocation, VarLocations};
+
+use crate::llvm::ir::{Builder, Ir, Value};
+use crate::llvm::jit::Generator;
+use crate::llvm::{Context, Machine, Module, process};
+use crate::varloc::Locator;
+use crate::{Result, pipeline, rewrite, run};
+use handover::Continuation;
+use loops::Loops;
+
+pub use crate::llvm::jit::{library_calls, link};
+pub use crate::llvm::process::exit_now;
+
+pub const CODE_SUFFIX: &[u8] = b".sinter.code";
+/// What first-tier code calls its array of continuations, which the loader must supply.
+pub const EXITS: &[u8] = b"sinter.exits";
+
+/// What probes call, with their slot. That of an indirect call adds its target and the vtable.
+pub const PROBE: &str = "sinter.probe";
+
+const LOWER_COROUTINES: &str = "coro-early,cgscc(coro-split),coro-cleanup";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
+/// What [`Loader::placed`] tells, with the meaning of its address and of its other number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Part {
+    /// Its start and its size.
+    Section,
+    /// A function's start and its size.
+    Symbol,
+    /// The displacement of a direct call or jump, and its target.
+    Branch,
+    /// A description of a frame, and the start of the code that it describes.
+    Unwinding,
+}
+
+/// Zeroed memory, and its address in the program.
+pub struct Space {
+    pub address: u64,
+    pub memory: &'static [AtomicU8],
+}
+
+pub trait Loader {
+    fn reserve(&mut self, access: Access, size: usize, alignment: usize) -> Option<Space>;
+    fn resolve(&mut self, name: &[u8]) -> Option<u64>;
+    fn placed(&mut self, part: Part, name: &[u8], address: u64, other: u64);
+}
+
+static QUICK: LazyLock<Options> = LazyLock::new(|| options(0));
+
+fn options(level: u8) -> Options {
+    Options {
+        opt_level: level,
+        codegen_level: Some(level),
+        relocation: Relocation::Pic,
+        function_sections: false,
+        data_sections: false,
+        var_locations: VarLocations::Llvm,
+        ..Options::default()
+    }
+}
+
+/// Must run once, before any other thread uses LLVM.
+pub fn initialize(on_fatal_error: fn(String) -> !) -> Result<()> {
+    process::handle_fatal_errors(on_fatal_error);
+    crate::llvm::jit::initialize_target();
+    process::configure(&[], &["-disable-auto-upgrade-debug-info".into()])
+}
+
+/// Turns text IR into bitcode.
+pub fn assemble(name: &str, text: &[u8]) -> Result<Vec<u8>> {
+    Ok(Context::new(true).parse_text(name, text)?.to_bitcode())
+}
+
+/// Rewrites the bitcode of another LLVM.
+pub fn upgrade(name: &str, bitcode: &[u8]) -> Result<Vec<u8>> {
+    Context::new(false).upgrade_file(name, bitcode)
+}
+
+fn read<'c>(context: &'c Context, bitcode: &[u8]) -> Result<Module<'c>> {
+    let mut module = context.parse_bitcode("sinter-run", bitcode)?;
+    module.prepare_to_run();
+    module.verify()?;
+    Ok(module)
+}
+
+/// Numbers the labels of all bodies, and returns the root.
+fn find_root<'m>(ir: Ir<'m>, root: &[u8]) -> Result<Value<'m>> {
+    for function in ir.functions().into_iter().filter(|it| !it.is_declaration()) {
+        labels::number(ir, function);
+    }
+    let found = ir
+        .symbol(root)
+        .filter(|it| it.is_function() && !it.is_declaration());
+    found.ok_or_else(|| format!("the Job lacks {}", root.escape_ascii()))
+}
+
+pub(crate) fn call_probe<'m>(ir: Ir<'m>, before: Value<'m>, slot: u32, values: &[Value<'m>]) {
+    let mut arguments = [&[ir.integer(32, slot.into())], values].concat();
+    arguments.extend((values.len() == 1).then(|| ir.address(0)));
+    let types: Vec<_> = arguments.iter().map(|it| it.ty()).collect();
+    let (ty, probe) = (ir.void_type().taking(&types), ir.declare_procedure(PROBE));
+    (Builder::before(before).call_as(ty, probe, &arguments)).add_attribute("nounwind");
+}
+
+/// The first tier. One thread keeps it for many Jobs, which must have the same module flags.
+pub struct QuickCompiler {
+    generator: Option<Generator<'static>>,
+    context: Context,
+}
+
+impl Default for QuickCompiler {
+    fn default() -> Self {
+        let (generator, context) = (None, Context::new(false));
+        Self { generator, context }
+    }
+}
+
+impl QuickCompiler {
+    /// Compiles a module as it is.
+    pub fn compile_data(&mut self, bitcode: &[u8]) -> Result<Vec<u8>> {
+        Ok(self.compile_with(bitcode, |_, _| Ok(()))?.0)
+    }
+
+    /// Returns the object, and the header of the loop for each word of [`EXITS`].
+    pub fn compile(
+        &mut self,
+        job: &Job,
+        root: &[u8],
+        has_exits: bool,
+    ) -> Result<(Vec<u8>, Vec<u32>)> {
+        self.compile_with(&job.bitcode, |module, machine| {
+            let (ir, mut loops) = (module.ir(), Loops::default());
+            let function = find_root(ir, root)?;
+            if has_exits {
+                loops = Loops::find(function);
+            }
+            rewrite::apply(ir, machine, &job.plan, &QUICK)?;
+            handover::add_exits(ir, function, &loops);
+            if !module.drop_type_hints() {
+                return Err("control-flow integrity checks are not supported".to_owned());
+            }
+            if module.uses_function("llvm.coro.") {
+                machine.optimize(module, LOWER_COROUTINES, false)?;
+            }
+            (function.move_body(None)).set_name(&[root, CODE_SUFFIX].concat());
+            Ok(loops.all.iter().map(|it| it.ordinal).collect())
+        })
+    }
+
+    fn compile_with<T>(
+        &mut self,
+        bitcode: &[u8],
+        edit: impl FnOnce(&mut Module, &Machine) -> Result<T>,
+    ) -> Result<(Vec<u8>, T)> {
+        let mut module = read(&self.context, bitcode)?;
+        let generator = match &mut self.generator {
+            Some(generator) => generator,
+            none => none.insert(Generator::new(Machine::new(&mut module, &QUICK, None)?)?),
+        };
+        module.settle_layout(&generator.machine);
+        let edited = edit(&mut module, &generator.machine)?;
+        let object = generator.run(&module)?;
+        module.dispose();
+        self.context.take_diagnostics();
+        Ok((object, edited))
+    }
+}
+
+/// The second tier. With the header of a loop, the result is the continuation from there.
+pub fn optimize(mut job: Job, root: &[u8], header: Option<u32>) -> Result<Vec<u8>> {
+    let (context, options) = (Context::new(false), options(2));
+    let mut module = read(&context, &job.bitcode)?;
+    let machine = Machine::new(&mut module, &options, None)?;
+    let ir = module.ir();
+    let function = find_root(ir, root)?;
+    let continuation = header.map(|header| Continuation::prepare(ir, function, header));
+    let continuation = continuation.transpose()?;
+    if let (Some(continuation), [(_, frame)]) = (&continuation, &mut job.plan.rewrites[..]) {
+        continuation.adapt(function, frame);
+    }
+    run::apply_plan(&mut module, &machine, &job.plan, &options)?;
+    let code = match continuation {
+        Some(continuation) => continuation.finish(ir, function),
+        None => function.move_body(None),
+    };
+    code.set_name(&[root, CODE_SUFFIX].concat());
+    if header.is_some() {
+        module.verify()?;
+        code.erase_unreachable_blocks();
+        code.add_attribute(rewrite::REWRITTEN);
+    }
+    let passes = pipeline::choose(&module, &job.plan, &options);
+    machine.optimize(&mut module, &passes, false)?;
+    rewrite::patch::lower(ir, true);
+    generate_code(&machine, module, &options)
+}
+
+/// Compiles a whole module ahead of time, for a shared library.
+pub fn compile_library(job: &Job) -> Result<Vec<u8>> {
+    let (context, options) = (Context::new(false), options(2));
+    let mut module = read(&context, &job.bitcode)?;
+    let machine = Machine::new(&mut module, &options, None)?;
+    run::apply_plan(&mut module, &machine, &job.plan, &options)?;
+    if module.uses_function("llvm.coro.") {
+        machine.optimize(&mut module, LOWER_COROUTINES, false)?;
+    }
+    generate_code(&machine, module, &options)
+}
+
+fn generate_code(machine: &Machine, module: Module, options: &Options) -> Result<Vec<u8>> {
+    let mut locator = Locator::new(options, &module.triple());
+    Ok(machine.generate_code(module, &mut locator, None)?.0)
+}
