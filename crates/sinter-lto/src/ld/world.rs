@@ -35,6 +35,11 @@ fn world(options: &Options, inputs: &Inputs) -> World {
     let paths = || inputs.natives.iter().map(|file| file.path.as_path());
     let has = |name: &str| paths().any(|path| path.ends_with(name));
     let is_shared = |path: &Path| !matches!(path.extension(), Some(it) if it == "a" || it == "o");
+    // Changing the protection of code would switch those checks off.
+    let checks_branches = options
+        .args
+        .iter()
+        .any(|arg| arg.name == "z" && arg.value == "force-bti");
     let mut unread = options.args.iter().filter(|arg| arg.name == INPUT);
     if ["shared", "relocatable", "just-symbols"]
         .iter()
@@ -45,7 +50,11 @@ fn world(options: &Options, inputs: &Inputs) -> World {
         World::Open
     } else if has("libc.a") && !paths().any(is_shared) {
         World::Sealed
-    } else if has("libc.so.6") && options.devirt.mode == Mode::Patch && options.job.opt_level > 0 {
+    } else if has("libc.so.6")
+        && options.devirt.mode == Mode::Patch
+        && options.job.opt_level > 0
+        && !checks_branches
+    {
         World::Watched
     } else {
         World::Open

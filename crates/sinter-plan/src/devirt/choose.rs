@@ -70,12 +70,12 @@ impl Devirtualizer<'_> {
         };
         let is_in_loop = body.graph.loop_depth(body.instruction(site.at).block) > 0;
         for target in &mut dispatch.targets {
-            let is_likely = target.weight * 2 >= total;
+            let (is_sole, is_likely) = (target.weight == total, target.weight * 2 >= total);
             target.may_inline = match self.cost(target.function) {
                 _ if target.test == Test::Proved => true,
                 cost if cost <= TINY_COST => true,
-                cost if cost <= SMALL_COST => is_likely || is_in_loop,
-                _ => is_likely && is_in_loop,
+                cost if cost <= SMALL_COST => is_sole || is_likely && is_in_loop,
+                _ => is_sole && is_in_loop,
             };
             target.weight = round(target.weight);
         }

@@ -10,7 +10,7 @@ use super::mangling;
 use super::site::Site;
 use super::tags::Tag;
 use crate::code::Value;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use sinter_bitcode::codes::inst;
 use sinter_link::Id;
 
@@ -92,10 +92,13 @@ impl<'g> Guesser<'g> {
         let mut declared = Vec::new();
         self.declared_classes(self.body, receiver, HINT_DEPTH, &mut declared);
         let fitting = |numbers: &[u32]| -> Vec<&'g Point> {
+            let numbers = if numbers.len() <= MOST_POINTS {
+                numbers
+            } else {
+                &[]
+            };
             let points = numbers.iter().map(|&number| hierarchy.point(number));
-            let is_likely =
-                |point: &&Point| numbers.len() <= MOST_POINTS && self.fits(point, &call);
-            points.filter(is_likely).collect()
+            points.filter(|point| self.fits(point, &call)).collect()
         };
         let named = site.slot.and_then(|slot| slot.class);
         let mut points = match named.map(|class| hierarchy.tested_class(class)) {
@@ -135,7 +138,7 @@ impl<'g> Guesser<'g> {
                 .flat_map(|&id| self.mentioned(id))
                 .collect();
             let family = |point: &Point| self.most_basic(point.classes.iter().copied());
-            let families: Vec<_> = points
+            let families: HashSet<_> = points
                 .iter()
                 .filter(|point| is_one_of(point, &mentioned))
                 .map(|point| family(point))
@@ -217,7 +220,7 @@ impl<'g> Guesser<'g> {
                 if position as usize == bodies.this_position(symbol.attributes) && !own.is_empty() {
                     classes.extend(own.iter().take(4 * MOST_HINTS));
                 } else {
-                    classes.extend(self.mentioned(body.id).filter(|class| !own.contains(class)));
+                    classes.extend(self.mentioned(body.id));
                 }
             }
             Value::Instruction(at) => match body.instruction(at) {

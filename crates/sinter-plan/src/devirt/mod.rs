@@ -135,16 +135,18 @@ impl<'a> Devirtualizer<'a> {
         let mut this = Self {
             options,
             world: settle_world(analysis, options.world),
-            hierarchy: Hierarchy::new(&bodies),
+            hierarchy: Hierarchy::default(),
             writers: Writers::new(&bodies),
             flow: Flow::new(&bodies),
             bodies,
             functions: HashMap::new(),
         };
+        // Pointers are taken to be eight bytes.
         let triple = analysis.program.triple();
-        if options.mode == Mode::Off || triple.ends_with(b"32") || triple.starts_with(b"aarch64_") {
+        if options.mode == Mode::Off || triple.ends_with(b"32") {
             return this;
         }
+        this.hierarchy = Hierarchy::new(&this.bodies);
         let functions: Vec<(Id, Calls)> = (analysis.liveness.symbols.par_iter())
             .filter(|&&id| {
                 analysis.facts[id].calls_indirectly

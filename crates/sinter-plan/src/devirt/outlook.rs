@@ -129,8 +129,11 @@ impl Devirtualizer<'_> {
                     .zip(class)
                     .is_none_or(|(point, class)| point.classes.contains(&class))
             };
-            let is_proved =
-                found.is_proved && found.addresses.iter().all(|it| bodies.is_table(it.0));
+            let is_proved = found.is_proved
+                && found
+                    .addresses
+                    .iter()
+                    .all(|it| bodies.is_table(it.0) && (slot.is_hidden || is_of_class(&it)));
             let mut ways = Vec::new();
             for &(table, offset) in found.addresses.iter().filter(is_of_class) {
                 let function = bodies.initial_function(table, offset.checked_add(slot.offset)?)?;
@@ -178,7 +181,7 @@ impl Devirtualizer<'_> {
             .hierarchy
             .class(self.hierarchy.tested_class(slot.class?)?);
         let certainty = self
-            .closure(class)
+            .closure(class, slot.is_hidden)
             .filter(|_| class.points.len() <= MOST_POINTS)?;
         let points = class
             .points
@@ -194,7 +197,7 @@ impl Devirtualizer<'_> {
     }
 
     /// How sure it is that the program has all the vtables of a class.
-    fn closure(&self, class: &Class<'_>) -> Option<Certainty> {
+    fn closure(&self, class: &Class<'_>, is_hidden: bool) -> Option<Certainty> {
         // The C++ library derives from its own classes, and from nobody else's.
         let is_standard = |name: &[u8]| {
             let namespace = mangling::path(name).next();
@@ -203,7 +206,8 @@ impl Devirtualizer<'_> {
         };
         match (class.name.map(is_standard), self.world) {
             _ if class.is_incomplete => None,
-            (None, _) | (Some(false), World::Sealed) => Some(Certainty::Proof),
+            (None, _) => Some(Certainty::Proof),
+            (Some(false), World::Sealed) if is_hidden => Some(Certainty::Proof),
             (Some(false), World::Watched) if self.options.mode == Mode::Patch => {
                 Some(Certainty::ForNow)
             }

@@ -8,6 +8,7 @@ use sinter_bitcode::codes::{attribute, cast, inst};
 use sinter_link::Id;
 
 const MOST_STEPS: u8 = 4;
+const MOST_TESTS: usize = 16;
 /// How far a load may be from its call to count as next to it.
 const MOST_BETWEEN: u32 = 16;
 
@@ -38,6 +39,14 @@ pub struct Slot {
     pub is_fresh: bool,
     /// What a type test that has always been assumed by then says of the table.
     pub class: Option<Id>,
+    /// Otherwise the table need not be one that a C++ compiler made.
+    pub is_hidden: bool,
+}
+
+struct TypeTest {
+    assume: u32,
+    class: Id,
+    is_hidden: bool,
 }
 
 pub fn find(bodies: &Bodies<'_>, body: &Body) -> Vec<Site> {
@@ -52,9 +61,18 @@ pub fn find(bodies: &Bodies<'_>, body: &Body) -> Vec<Site> {
         let (&callee, arguments) = body.values(at).split_first()?;
         let slot = read_slot(bodies, body, callee, at).map(|slot| {
             // The last test is the one that is nearest, and so the narrowest.
-            let mut own = tests.get(&slot.table).into_iter().flatten().rev();
-            let class = own.find(|it| body.precedes(it.0, at)).map(|it| it.1);
-            Slot { class, ..slot }
+            let own = tests.get(&slot.table).map_or(&[][..], Vec::as_slice);
+            let earlier = own[..own.partition_point(|test| test.assume < at)]
+                .iter()
+                .rev();
+            let test = earlier
+                .take(MOST_TESTS)
+                .find(|test| body.precedes(test.assume, at));
+            Slot {
+                class: test.map(|test| test.class),
+                is_hidden: test.is_some_and(|test| test.is_hidden),
+                ..slot
+            }
         });
         let receiver = arguments
             .get(bodies.this_position(call.attributes))
@@ -120,11 +138,12 @@ fn read_slot(bodies: &Bodies<'_>, body: &Body, callee: Value, call: u32) -> Opti
         steps,
         is_fresh: call.wrapping_sub(load) < MOST_BETWEEN && (load..call).all(only_computes),
         class: None,
+        is_hidden: false,
     })
 }
 
-/// For each table, where a type test of it is assumed to hold, and for which class.
-fn assumed_type_tests(bodies: &Bodies<'_>, body: &Body) -> HashMap<Value, Vec<(u32, Id)>> {
+/// For each table, the type tests of it that are assumed to hold.
+fn assumed_type_tests(bodies: &Bodies<'_>, body: &Body) -> HashMap<Value, Vec<TypeTest>> {
     let name = |at: u32| {
         let callee = bodies.callee(&body.code, body.instruction(at))?;
         Some(bodies.program.symbol(callee).name())
@@ -132,16 +151,21 @@ fn assumed_type_tests(bodies: &Bodies<'_>, body: &Body) -> HashMap<Value, Vec<(u
     let read = |assume: u32| {
         (name(assume)? == b"llvm.assume").then_some(())?;
         let test = body.definition(*body.values(assume).get(1)?, inst::CALL)?;
-        matches!(name(test)?, b"llvm.type.test" | b"llvm.public.type.test").then_some(())?;
+        let is_hidden = name(test)? == b"llvm.type.test";
+        (is_hidden || name(test)? == b"llvm.public.type.test").then_some(())?;
+        let class = body.instruction(test).metadata?;
         Some((
             *body.values(test).get(1)?,
-            assume,
-            body.instruction(test).metadata?,
+            TypeTest {
+                assume,
+                class,
+                is_hidden,
+            },
         ))
     };
-    let mut tests: HashMap<Value, Vec<(u32, Id)>> = HashMap::new();
-    for (table, assume, class) in body.with_code(inst::CALL).filter_map(read) {
-        tests.entry(table).or_default().push((assume, class));
+    let mut tests: HashMap<Value, Vec<TypeTest>> = HashMap::new();
+    for (table, test) in body.with_code(inst::CALL).filter_map(read) {
+        tests.entry(table).or_default().push(test);
     }
     tests
 }
