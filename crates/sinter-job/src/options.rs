@@ -33,6 +33,8 @@ pub struct Options {
     pub verify_input: bool,
     /// Runs it after optimization too.
     pub verify_output: bool,
+    /// The link has a profile of Sinter's.
+    pub is_guided: bool,
     /// `-plugin-opt=dwo_dir=`: turns on split DWARF.
     pub dwo_dir: Option<OsString>,
     pub remarks: Option<Remarks>,
@@ -144,6 +146,7 @@ impl Default for Options {
             ident: None,
             verify_input: true,
             verify_output: false,
+            is_guided: false,
             dwo_dir: None,
             remarks: None,
             sample_profile: None,

@@ -36,6 +36,13 @@ const ROUTINE_OPTIONS: [&str; 12] = [
     "stack-size-section",
 ];
 
+/// LLVM's options for laying out blocks by their counts, and starting hot loops on 32 bytes.
+pub const GUIDED_LAYOUT: [&str; 3] = [
+    "-enable-ext-tsp-block-placement",
+    "-ext-tsp-apply-without-profile=false",
+    "-x86-experimental-pref-innermost-loop-alignment=5",
+];
+
 pub fn choose(module: &Module, plan: &PlanSlice, options: &Options) -> String {
     let level = options.opt_level;
     if let Some(passes) = &options.passes {
@@ -90,10 +97,7 @@ fn own_pipeline(level: u8, plan: &PlanSlice) -> String {
             format!(
                 "require<profile-summary>,function<eager-inv>(if-hot(if-changed(sroa<modify-cfg>,early-cse,{COMBINE},simplifycfg))),"
             ),
-            format!(
-                "if-hot({}),",
-                std::env::var("SINTER_HOT").unwrap_or_else(|_| simplification())
-            ),
+            format!("if-hot({}),", simplification()),
             // Hoisting ignores counts, and may have moved work to where it runs more often.
             match plan.runs_in_place {
                 true => "function(if-hot(if-loops(loop-sink))),",

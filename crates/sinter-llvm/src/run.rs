@@ -21,16 +21,13 @@ pub fn run(
     dwo_path: Option<&OsString>,
 ) -> Result<Output> {
     let mut arguments = options.llvm_args.clone();
+    if options.is_guided {
+        arguments.splice(0..0, pipeline::GUIDED_LAYOUT.map(OsString::from));
+    }
     if !options.verify_input {
         // Otherwise reading a module with debug info runs the whole verifier.
         arguments.insert(0, "-disable-auto-upgrade-debug-info".into());
     }
-    arguments.extend(
-        std::env::var("SINTER_LLVM")
-            .unwrap_or_default()
-            .split_whitespace()
-            .map(Into::into),
-    );
     process::configure(&options.pass_plugins, &arguments)?;
 
     let ((result, statistics), time_trace) = process::with_time_trace(options.time_trace, || {

@@ -163,8 +163,7 @@ impl<'m> Fork<'m> {
         let odds = [yes, no].map(|weight| weight as f64 / (yes + no).max(1) as f64);
         // The misses are those of all copies, and this one may nearly always go one way.
         let misses = *self.branch.metadata(MISSES)?.numbers().first()? as f64 / 100.0;
-        let penalty = super::weights::tune("penalty").map_or(PENALTY, |at| at.parse().unwrap());
-        let mut gain = misses.min(2.0 * odds[0] * odds[1]) * penalty - DELAY;
+        let mut gain = misses.min(2.0 * odds[0] * odds[1]) * PENALTY - DELAY;
         for (arm, odds) in self.arms.iter().zip(odds) {
             let instructions = arm.map(body).unwrap_or_default();
             if instructions.len() > LONGEST_ARM {

@@ -9,6 +9,8 @@ use crate::llvm::ir::{Ir, Value};
 
 /// The pipeline spends more time on a function with this attribute.
 pub(super) const HOT: &str = "sinter-hot";
+/// A line of the instruction cache.
+const HOT_ALIGNMENT: u32 = 64;
 pub(super) const RAN: &str = "sinter-ran";
 
 pub fn tune(name: &str) -> Option<String> {
@@ -50,16 +52,7 @@ impl<'m> Rewriter<'_, 'm> {
         function.add_attribute(RAN);
         if weights.is_hot {
             function.add_attribute(HOT);
-            if let Some(bytes) = tune("align") {
-                function.set_alignment(bytes.parse().unwrap());
-            }
-            if tune("noplt").is_some() {
-                for callee in bound.sites.iter().map(|call| call.callee()) {
-                    if callee.is_function() && callee.is_declaration() {
-                        callee.add_attribute("nonlazybind");
-                    }
-                }
-            }
+            function.raise_alignment(HOT_ALIGNMENT);
         }
         Ok(())
     }

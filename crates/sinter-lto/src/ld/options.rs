@@ -182,7 +182,10 @@ impl Options {
             "devirt-only" => self.devirt.only = serde_json::from_value(text(arg)?.into())?,
             "inline" => self.inlining = text(arg)?.parse().map_err(anyhow::Error::msg)?,
             "profile-generate" => self.profile_generate = Some(path(arg).context("expected =DIR")?),
-            "profile-use" => self.profile_use = Some(path(arg).context("expected =PATH")?),
+            "profile-use" => {
+                self.profile_use = Some(path(arg).context("expected =PATH")?);
+                self.job.is_guided = true;
+            }
             "global-merge" => {
                 ensure!(
                     arg.value == "on" || arg.value == "off",

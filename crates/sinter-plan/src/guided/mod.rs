@@ -135,8 +135,8 @@ impl<'g> Guide<'g> {
             let Some(model) = self.model(root) else {
                 continue;
             };
-            let [flow, in_case] = [0.0, tune("remnant", REMNANT)]
-                .map(|remnant| model.flow.without(&model, taken.get(&root), remnant));
+            let [flow, in_case] =
+                [0.0, REMNANT].map(|remnant| model.flow.without(&model, taken.get(&root), remnant));
             let tree = Tree::grow(self, rules, price, model, flow);
             tree.add_flows(&mut taken);
             round.growth += (tree.purchases.iter())

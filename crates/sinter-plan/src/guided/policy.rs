@@ -1,7 +1,5 @@
 //! What each policy thinks that inlining a call is worth.
 
-use super::tune;
-
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Policy {
@@ -33,6 +31,15 @@ pub struct Offer {
 
 /// A call and its return take as long as this many blocks.
 const CALL_WORTH: f64 = 2.0;
+/// A kilobyte must remove a call for every 50,000 blocks that the program runs.
+const LOWEST_PRICE: f64 = 2e-8;
+/// In bytes. It is less than a guard takes, since it also opens the way to inlining.
+const GUARD_COST: f64 = 8.0;
+/// A copy that is not inlined shares no cache lines with the original or its caller.
+const APART_DISCOUNT: f64 = 0.25;
+/// For `trace`, in blocks for each call and in bytes.
+const LONGEST_RUN: f64 = 200.0;
+const LARGEST_CALLEE: u32 = 3000;
 /// For `tiers`, the share that makes a site hot.
 const HOT_SITE: f64 = 1e-4;
 
@@ -67,7 +74,7 @@ impl Policy {
     /// only what adds no code is left.
     pub fn prices(self) -> (f64, f64) {
         match self {
-            Self::Trace | Self::Greedy => (tune("floor", 2e-8), 1.0),
+            Self::Trace | Self::Greedy => (LOWEST_PRICE, 1.0),
             Self::Tiers => (1e-12, 2.0),
         }
     }
@@ -75,7 +82,7 @@ impl Policy {
     /// What it is worth to test for the targets of an indirect call with this share.
     pub(super) fn guard_value(self, share: f64) -> f64 {
         match self {
-            Self::Trace | Self::Greedy => share / tune("guard", 8.0),
+            Self::Trace | Self::Greedy => share / GUARD_COST,
             Self::Tiers if share >= HOT_SITE => share,
             Self::Tiers => 0.0,
         }
@@ -85,7 +92,7 @@ impl Policy {
     pub(super) fn value_apart(self, offer: &Offer) -> f64 {
         match self {
             Self::Trace if !offer.is_last => {
-                tune("apart", 0.25) * offer.saved_share
+                APART_DISCOUNT * offer.saved_share
                     / CALL_WORTH
                     / f64::from(offer.callee_bytes.max(1))
             }
@@ -105,8 +112,8 @@ impl Policy {
             _ if ratio <= 1.0 => f64::INFINITY,
             Self::Greedy => per_byte(offer.site_share),
             // A callee that runs for long gains little, and its loops would compete for registers.
-            Self::Trace if offer.blocks_per_call > tune("long", 200.0) => 0.0,
-            Self::Trace if f64::from(offer.callee_bytes) > tune("large", 3000.0) => 0.0,
+            Self::Trace if offer.blocks_per_call > LONGEST_RUN => 0.0,
+            Self::Trace if offer.callee_bytes > LARGEST_CALLEE => 0.0,
             Self::Trace => per_byte(offer.share + offer.saved_share / CALL_WORTH),
         }
     }

@@ -14,6 +14,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 const DEEPEST: usize = 12;
+/// How often a function may be inlined into itself.
+const MOST_REPEATS: usize = 1;
+/// The bytes by which a root may grow, beyond half of its own size.
+const ROOM: u32 = 12_000;
+/// A root is hot if this share of all blocks ran in its tree.
+const HOT_SHARE: f64 = 1e-4;
+/// LLVM may still inline callees of up to these sizes, as it would with no profile. Training misses
+/// much that other inputs run, and its inliner sees what a call simplifies to.
+const LEFT_TO_LLVM: u32 = 600;
+const LEFT_TO_LLVM_IF_UNREACHED: u32 = 96;
 /// What a test of one target and its direct call take.
 const GUARD_BYTES: u32 = 24;
 
@@ -57,7 +67,7 @@ impl Tree {
         model: Arc<Model>,
         flow: Flow,
     ) -> Self {
-        let mut room = tune("room", 12000.0) as u32 + model.size() / 2;
+        let mut room = ROOM + model.size() / 2;
         let mut grower = Grower {
             guide,
             rules,
@@ -111,21 +121,23 @@ impl Tree {
 
     /// The root gets its weights from `root_flow`.
     pub fn into_frame(
-        mut self,
+        self,
         guide: &mut Guide<'_>,
         rules: &impl Rules,
         root_flow: Flow,
     ) -> Frame<Id> {
         let ran: f64 = self.nodes.iter().flat_map(|node| &node.flow.blocks).sum();
-        let is_hot = ran >= tune("hot", 1e-4) * guide.evidence.total;
-        self.nodes[0].flow = root_flow;
+        let is_hot = ran >= HOT_SHARE * guide.evidence.total;
+
         let mut inlines: Vec<Vec<Inline<Id>>> = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.into_iter().enumerate().rev() {
             let mut frame = Frame {
                 kept_calls: Vec::new(),
                 probes: Vec::new(),
 
-                weights: Some(node.flow.weights(&node.model, is_hot)),
+                weights: Some(
+                    (if at == 0 { &root_flow } else { &node.flow }).weights(&node.model, is_hot),
+                ),
                 restarts: node.part.restarts,
                 dispatches: node.dispatches,
                 inlines: std::mem::take(&mut inlines[at]),
@@ -135,7 +147,11 @@ impl Tree {
                 let callee = call
                     .callee
                     .and_then(|symbol| guide.model(rules.callee(symbol)?));
-                if callee.is_some_and(|callee| callee.size() > tune("small", 96.0) as u32)
+                let most = match node.flow.at_site(&node.model, site) >= 1.0 {
+                    true => tune("left", LEFT_TO_LLVM.into()) as u32,
+                    false => LEFT_TO_LLVM_IF_UNREACHED,
+                };
+                if callee.is_some_and(|callee| callee.size() > most)
                     && node.model.flow.at_site(&node.model, site) > 0.0
                     && frame
                         .inlines
@@ -233,10 +249,7 @@ impl<R: Rules> Grower<'_, '_, R> {
             .filter(|at| at.function == model.record)
             .count();
         let (from, call) = (&nodes[parent], &nodes[parent].model.sites[site as usize]);
-        if call.forbids_inlining
-            || callers.len() > DEEPEST
-            || repeats > tune("repeats", 0.0) as usize
-        {
+        if call.forbids_inlining || callers.len() > DEEPEST || repeats > MOST_REPEATS {
             return None;
         }
 
@@ -260,13 +273,13 @@ impl<R: Rules> Grower<'_, '_, R> {
         if policy.value(&at_best).max(policy.value_apart(&at_best)) < self.price {
             return None;
         }
-        let known = if policy.follows_contexts() && tune("contexts", 1.0) > 0.0 {
+        let known = if policy.follows_contexts() {
             &callers[..]
         } else {
             &[]
         };
         let mut flow = Flow::in_context(evidence, &model, known, count);
-        let part = match policy.follows_contexts() && !offer.is_last && tune("restart", 1.0) > 0.0 {
+        let part = match policy.follows_contexts() && !offer.is_last {
             true => Part::hot(&model, &mut flow),
             false => Part::whole(&model),
         };

@@ -32,12 +32,6 @@ impl<'m> Value<'m> {
         llvm!(LLVMGetLinkage(self.to(LLVMIsAGlobalValue)))
     }
 
-    /// Never lowers it.
-    pub fn set_alignment(self, bytes: u32) {
-        let bytes = bytes.max(llvm!(LLVMGetAlignment(self.to(LLVMIsAGlobalObject))));
-        llvm!(LLVMSetAlignment(self.0, bytes));
-    }
-
     pub fn parameters(self) -> Vec<Self> {
         let all = llvm!(chain(LLVMGetFirstParam(self.function()), LLVMGetNextParam));
         all.map(Self::of).collect()

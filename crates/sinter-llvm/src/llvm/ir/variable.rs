@@ -28,7 +28,7 @@ impl Value<'_> {
     }
 
     pub fn raise_alignment(self, bytes: u32) {
-        let old = llvm!(LLVMGetAlignment(self.to(LLVMIsAGlobalVariable)));
+        let old = llvm!(LLVMGetAlignment(self.to(LLVMIsAGlobalObject)));
         llvm!(LLVMSetAlignment(self.0, bytes.max(old)));
     }
 }
