@@ -147,8 +147,12 @@ impl<'p> Plan<'p> {
             .as_ref()
             .filter(|_| options.training.is_none())
             .map(Matched::evidence);
-        let mut rewrites =
-            Rewrites::choose(&analysis, &stand_ins, evidence.as_ref(), options, improving);
+        let mut rewrites = match &evidence {
+            Some(evidence) if options.opt_level > 0 && !optimizes => {
+                Rewrites::weights_only(&analysis, evidence)
+            }
+            _ => Rewrites::choose(&analysis, &stand_ins, evidence.as_ref(), options, improving),
+        };
         let training = (options.training.as_ref())
             .map(|it| Training::plan(&analysis, &stand_ins, matched.as_ref(), it, &mut rewrites))
             .transpose()?;

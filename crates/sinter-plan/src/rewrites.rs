@@ -59,6 +59,15 @@ impl Rewrites {
         rewrites
     }
 
+    /// For LLVM's own pipeline, which inlines by the weights itself.
+    pub fn weights_only(analysis: &Analysis<'_>, evidence: &Evidence<'_>) -> Self {
+        Self {
+            frames: guided::weigh(analysis, evidence),
+            summary: Some(evidence.summary()),
+            ..Self::default()
+        }
+    }
+
     fn never_ran(&self, function: Id) -> bool {
         let weights = self
             .frames

@@ -15,7 +15,7 @@ use crate::table::PerSymbol;
 use crate::{Resolution, Result, facts, standing};
 use hashbrown::HashMap;
 use sinter_bitcode::codes::attribute::PRESPLIT_COROUTINE;
-use sinter_job::rewrite::{Anchor, Dispatch, Frame, Test};
+use sinter_job::rewrite::{Anchor, Dispatch, Frame, Heat, Test};
 use sinter_link::{Id, Program};
 use sinter_profile::Profile;
 use std::sync::OnceLock;
@@ -159,7 +159,11 @@ impl Advisor {
         if let (Some(weights), Some(code)) =
             (&mut frame.weights, Code::read(self.program, function))
         {
-            weights.is_hot = !frame.inlines.is_empty();
+            weights.heat = if frame.inlines.is_empty() {
+                Heat::Warm
+            } else {
+                Heat::Hot
+            };
             for block in &code.blocks {
                 let own = &mut weights.edges[block.edges.start as usize..block.edges.end as usize];
                 let least = own.iter().max().map_or(0, |most| most / MOST_BIAS);

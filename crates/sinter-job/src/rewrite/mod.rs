@@ -47,8 +47,17 @@ pub struct Weights {
     pub edges: Vec<u32>,
     /// The blocks whose branches a processor would often guess wrong, and how often in a hundred.
     pub unpredictable: Vec<(u32, u8)>,
+    pub heat: Heat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Heat {
+    /// Its size matters more than its speed.
+    #[default]
+    Cold,
+    Warm,
     /// It is worth every optimization.
-    pub is_hot: bool,
+    Hot,
 }
 
 /// How a profile's counts are spread, which says what is hot and what is cold.

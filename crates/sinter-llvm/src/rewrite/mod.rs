@@ -110,9 +110,7 @@ pub fn finish(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) {
     }
     if plan.summary.is_some() {
         weights::list_for_ordering(ir, &functions);
-        if weights::tune("nosplit").is_none() {
-            machine.split_cold_code();
-        }
+        machine.split_cold_code();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells LLVM and the linker how often each part of a body runs.
 
-use sinter_job::rewrite::{Summary, Weights};
+use sinter_job::rewrite::{Heat, Summary, Weights};
 
 use super::predicate::MISSES;
 use super::{Bound, Rewriter};
@@ -13,12 +13,6 @@ pub(super) const HOT: &str = "sinter-hot";
 const HOT_ALIGNMENT: u32 = 64;
 pub(super) const RAN: &str = "sinter-ran";
 
-pub fn tune(name: &str) -> Option<String> {
-    let all = std::env::var("SINTER_TUNE").unwrap_or_default();
-    all.split(',')
-        .find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
-}
-
 impl<'m> Rewriter<'_, 'm> {
     pub(super) fn weigh(&self, bound: &Bound<'m>, weights: &Weights) -> Result<()> {
         let (ir, function) = (self.ir, bound.function);
@@ -27,8 +21,15 @@ impl<'m> Rewriter<'_, 'm> {
             ir.integer(64, weights.entry),
         ];
         function.set_metadata("prof", Some(ir.node(count)));
+        match weights.heat {
+            Heat::Cold => function.add_attribute("optsize"),
+            Heat::Warm => {}
+            Heat::Hot => {
+                function.add_attribute(HOT);
+                function.raise_alignment(HOT_ALIGNMENT);
+            }
+        }
         if weights.entry == 0 {
-            function.add_attribute("optsize");
             return Ok(());
         }
         let mut rest = weights.edges.as_slice();
@@ -50,10 +51,6 @@ impl<'m> Rewriter<'_, 'm> {
                 .set_metadata(MISSES, Some(ir.node([ir.integer(8, misses.into())])));
         }
         function.add_attribute(RAN);
-        if weights.is_hot {
-            function.add_attribute(HOT);
-            function.raise_alignment(HOT_ALIGNMENT);
-        }
         Ok(())
     }
 }

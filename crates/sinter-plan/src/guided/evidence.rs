@@ -1,10 +1,13 @@
 //! A profile, seen from the program that it is used for.
 
 use hashbrown::HashMap;
-use sinter_job::rewrite::{Cutoff, Summary};
+use sinter_job::rewrite::{Cutoff, Heat, Summary};
 use sinter_link::Id;
 use sinter_profile::{Caller, Context, Counts, Function, FunctionId, Profile};
 
+/// Of all the blocks that ran.
+const WARM_SHARE: f64 = 2e-6;
+const HOT_SHARE: f64 = 1e-4;
 /// The parts of a run, in millionths, that LLVM asks about.
 const CUTOFFS: [u32; 7] = [1, 950_000, 990_000, 999_000, 999_950, 999_990, 999_999];
 
@@ -44,7 +47,7 @@ impl<'p> Evidence<'p> {
         }
     }
 
-    pub(super) fn summary(&self) -> Summary {
+    pub(crate) fn summary(&self) -> Summary {
         let mut counts: Vec<u64> = all_counts(self.profile).collect();
         counts.sort_unstable_by_key(|&count| std::cmp::Reverse(count));
         let (mut taken, mut sum) = (0, 0.0);
@@ -61,6 +64,15 @@ impl<'p> Evidence<'p> {
         Summary {
             total: self.total as u64,
             cutoffs: CUTOFFS.map(cutoff).into(),
+        }
+    }
+
+    /// Of code in which this many blocks ran.
+    pub(super) fn heat(&self, blocks: f64) -> Heat {
+        match blocks / self.total {
+            ..WARM_SHARE => Heat::Cold,
+            HOT_SHARE.. => Heat::Hot,
+            _ => Heat::Warm,
         }
     }
 

@@ -8,7 +8,7 @@ use super::Evidence;
 use super::model::Model;
 use crate::code::Code;
 use crate::devirt::Seen;
-use sinter_job::rewrite::Weights;
+use sinter_job::rewrite::{Heat, Weights};
 use sinter_link::Id;
 use sinter_profile::{CONTEXT_DEPTH, Callee, Caller, Counts};
 use std::collections::BTreeMap;
@@ -302,7 +302,7 @@ impl Flow {
         seen
     }
 
-    pub fn weights(&self, model: &Model, is_hot: bool) -> Weights {
+    pub fn weights(&self, model: &Model, heat: Heat) -> Weights {
         let odds = self.odds(&model.code).into_iter();
         Weights {
             entry: (self.entries.ceil() as u64).max(1),
@@ -310,7 +310,7 @@ impl Flow {
                 .map(|odds| (odds * WEIGHT_SCALE).ceil() as u32)
                 .collect(),
             unpredictable: model.unpredictable.clone(),
-            is_hot,
+            heat,
         }
     }
 }

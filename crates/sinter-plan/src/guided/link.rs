@@ -1,6 +1,7 @@
 //! Plans a whole link from a profile.
 
-use super::{Evidence, Guide, Policy, Rules, tune};
+use super::model::Model;
+use super::{Evidence, Guide, Policy, Rules};
 use crate::code::Code;
 use crate::devirt::{Devirtualizer, Seen};
 use crate::fuel::{Decision, Fuel};
@@ -12,8 +13,12 @@ use sinter_job::rewrite::{Dispatch, Frame, Weights};
 use sinter_link::Id;
 
 const BYTES_PER_INSTRUCTION: f64 = 3.5;
-/// A small program may grow by this much, whatever share of it that is.
-const LEAST_BUDGET: f64 = 4096.0;
+
+/// The larger a program is, the less of it is hot: 100 kB may grow by a quarter, and 2.5 MB or more
+/// by a twentieth.
+fn budget(bytes: f64) -> u64 {
+    (80.0 * bytes.sqrt()).max(bytes / 20.0) as u64
+}
 
 #[derive(Debug, Default, Clone, serde::Serialize)]
 pub struct Stats {
@@ -74,7 +79,7 @@ pub(crate) fn guide(
     let has_body = |&id: &Id| program.body(id).is_some();
     let functions: Vec<Id> = liveness.symbols.iter().copied().filter(has_body).collect();
     let size: f64 = functions.iter().map(|&id| f64::from(facts[id].size)).sum();
-    let budget = (tune("budget", 0.15) * size * BYTES_PER_INSTRUCTION).max(LEAST_BUDGET) as u64;
+    let budget = budget(size * BYTES_PER_INSTRUCTION);
 
     let calls = count_calls(analysis);
     let mut rehearsal = Link {
@@ -124,6 +129,23 @@ pub(crate) fn guide(
         summary: Some(evidence.summary()),
         guided: Some(stats),
     }
+}
+
+/// The frames that only say how often each function's parts ran.
+pub(crate) fn weigh(analysis: &Analysis<'_>, evidence: &Evidence<'_>) -> HashMap<Id, Frame<Id>> {
+    let frame = |&id: &Id| {
+        evidence
+            .counts(id)
+            .filter(|_| !analysis.facts[id].traits.forbids_optimization())?;
+        let model = Model::read(analysis.program, evidence, id);
+        let weights = model.map(|model| model.flow.weights(&model, model.heat));
+        let frame = Frame {
+            weights: Some(weights.unwrap_or_default()),
+            ..Frame::default()
+        };
+        Some((id, frame))
+    };
+    analysis.liveness.symbols.iter().filter_map(frame).collect()
 }
 
 fn count_calls(analysis: &Analysis<'_>) -> PerSymbol<Option<u32>> {

@@ -16,7 +16,7 @@ mod tree;
 
 pub use evidence::Evidence;
 pub use link::Stats;
-pub(crate) use link::guide;
+pub(crate) use link::{guide, weigh};
 pub(crate) use model::is_free;
 pub use policy::Policy;
 
@@ -37,13 +37,6 @@ const PRICE_STEP: f64 = 1.02;
 /// Other inputs may reach a body that training reached only through copies. So nothing is inlined
 /// into it for their sake, but it is compiled as if this share of its runs had stayed with it.
 const REMNANT: f64 = 0.03;
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-    let all = ALL.get_or_init(|| std::env::var("SINTER_TUNE").unwrap_or_default());
-    let value = |pair: &str| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok();
-    all.split(',').find_map(value).unwrap_or(default)
-}
 
 /// What only the link, or the running program, knows.
 pub trait Rules {

@@ -8,6 +8,7 @@ use crate::attributes::Traits;
 use crate::code::{Code, Graph, Instruction, Value};
 use sinter_bitcode::codes::attribute::*;
 use sinter_bitcode::codes::{inst, ty};
+use sinter_job::rewrite::Heat;
 use sinter_link::{Id, Program};
 use sinter_profile::{Branch, FunctionId};
 use std::sync::Arc;
@@ -41,6 +42,7 @@ pub struct Model {
     pub unpredictable: Vec<(u32, u8)>,
     /// Over all of its callers.
     pub flow: Flow,
+    pub heat: Heat,
     /// For each block, whether the function can have changed nothing when it leaves it.
     pub is_pure: Vec<bool>,
     /// It can be put into another function.
@@ -99,6 +101,8 @@ impl Model {
             inst::CALL | inst::INVOKE => call_traits(instruction).has(RETURNS_TWICE),
             _ => false,
         };
+        let flow = Flow::counted(evidence, &code, counts);
+        let heat = evidence.heat(flow.blocks.iter().sum());
         let signature = program.store().get(symbol.ty)?;
         let is_variadic = signature.code != ty::FUNCTION || signature.number(0) != Some(0);
         let block_bytes = |block| {
@@ -124,12 +128,13 @@ impl Model {
                 .collect(),
             bytes: (0..code.blocks.len() as u32).map(block_bytes).collect(),
             sites: code.sites.iter().map(site).collect(),
-            flow: Flow::counted(evidence, &code, counts),
+            flow,
+            heat,
             is_pure: restart::find_pure_blocks(program, &code, &graph),
             is_movable: !is_variadic
                 && !traits.has_any(&[NO_INLINE, NO_DUPLICATE, RETURNS_TWICE])
                 && !code.instructions.iter().any(is_bound_to_frame),
-            may_grow: !traits.has_any(&[OPTIMIZE_FOR_SIZE, MIN_SIZE]),
+            may_grow: heat > Heat::Cold && !traits.has_any(&[OPTIMIZE_FOR_SIZE, MIN_SIZE]),
             code,
             graph,
         }))

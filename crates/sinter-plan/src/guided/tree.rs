@@ -5,9 +5,9 @@ use super::flow::Flow;
 use super::model::Model;
 use super::policy::Offer;
 use super::restart::Part;
-use super::{Guide, Purchase, Rules, tune};
+use super::{Guide, Purchase, Rules};
 use hashbrown::HashMap;
-use sinter_job::rewrite::{Dispatch, Frame, Inline};
+use sinter_job::rewrite::{Dispatch, Frame, Heat, Inline};
 use sinter_link::Id;
 use sinter_profile::Caller;
 use std::collections::BTreeMap;
@@ -18,12 +18,12 @@ const DEEPEST: usize = 12;
 const MOST_REPEATS: usize = 1;
 /// The bytes by which a root may grow, beyond half of its own size.
 const ROOM: u32 = 12_000;
-/// A root is hot if this share of all blocks ran in its tree.
-const HOT_SHARE: f64 = 1e-4;
 /// LLVM may still inline callees of up to these sizes, as it would with no profile. Training misses
 /// much that other inputs run, and its inliner sees what a call simplifies to.
 const LEFT_TO_LLVM: u32 = 600;
 const LEFT_TO_LLVM_IF_UNREACHED: u32 = 96;
+/// Such a callee would be compiled with less care in its caller than on its own.
+const LEFT_TO_LLVM_IF_HOTTER: u32 = 48;
 /// What a test of one target and its direct call take.
 const GUARD_BYTES: u32 = 24;
 
@@ -127,40 +127,26 @@ impl Tree {
         root_flow: Flow,
     ) -> Frame<Id> {
         let ran: f64 = self.nodes.iter().flat_map(|node| &node.flow.blocks).sum();
-        let is_hot = ran >= HOT_SHARE * guide.evidence.total;
+        let heat = guide
+            .evidence
+            .heat(ran)
+            .max(self.nodes[0].model.heat.min(Heat::Warm));
 
         let mut inlines: Vec<Vec<Inline<Id>>> = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.into_iter().enumerate().rev() {
-            let mut frame = Frame {
-                kept_calls: Vec::new(),
-                probes: Vec::new(),
-
-                weights: Some(
-                    (if at == 0 { &root_flow } else { &node.flow }).weights(&node.model, is_hot),
-                ),
+            let mut own = std::mem::take(&mut inlines[at]);
+            own.sort_by_key(|inline| inline.site);
+            let mut kept_calls = node.calls_to_keep(guide, rules, heat);
+            kept_calls.retain(|site| own.binary_search_by_key(site, |at| at.site).is_err());
+            let flow = if at == 0 { &root_flow } else { &node.flow };
+            let frame = Frame {
+                weights: Some(flow.weights(&node.model, heat)),
                 restarts: node.part.restarts,
                 dispatches: node.dispatches,
-                inlines: std::mem::take(&mut inlines[at]),
+                inlines: own,
+                kept_calls,
+                ..Frame::default()
             };
-            frame.inlines.sort_by_key(|inline| inline.site);
-            for (site, call) in (0..).zip(&node.model.sites) {
-                let callee = call
-                    .callee
-                    .and_then(|symbol| guide.model(rules.callee(symbol)?));
-                let most = match node.flow.at_site(&node.model, site) >= 1.0 {
-                    true => tune("left", LEFT_TO_LLVM.into()) as u32,
-                    false => LEFT_TO_LLVM_IF_UNREACHED,
-                };
-                if callee.is_some_and(|callee| callee.size() > most)
-                    && node.model.flow.at_site(&node.model, site) > 0.0
-                    && frame
-                        .inlines
-                        .binary_search_by_key(&site, |at| at.site)
-                        .is_err()
-                {
-                    frame.kept_calls.push(site);
-                }
-            }
             let Some((parent, site)) = node.parent else {
                 return frame;
             };
@@ -172,6 +158,25 @@ impl Tree {
             });
         }
         unreachable!("a tree has a root")
+    }
+}
+
+impl Node {
+    /// The sites that LLVM must not inline if the planner doesn't. `heat` is that of the tree.
+    fn calls_to_keep(&self, guide: &mut Guide<'_>, rules: &impl Rules, heat: Heat) -> Vec<u32> {
+        let model = &self.model;
+        let mut is_kept = |site: u32| {
+            let callee = guide.model(rules.callee(model.sites[site as usize].callee?)?)?;
+            let most = match self.flow.at_site(model, site) {
+                _ if callee.heat > heat => LEFT_TO_LLVM_IF_HOTTER,
+                1.0.. => LEFT_TO_LLVM,
+                _ => LEFT_TO_LLVM_IF_UNREACHED,
+            };
+            Some(callee.size() > most)
+        };
+        (0..model.sites.len() as u32)
+            .filter(|&site| model.flow.at_site(model, site) > 0.0 && is_kept(site) == Some(true))
+            .collect()
     }
 }
 
