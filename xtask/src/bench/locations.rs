@@ -9,7 +9,7 @@ use super::Bench;
 use super::link::Linker;
 use super::report::{self, Goal, Unit};
 use crate::files;
-use crate::inputs::{Program, Variant};
+use crate::inputs::{Program, Variant, rust};
 use crate::tools::llvm;
 
 /// A partition size that no program reaches.
@@ -28,11 +28,11 @@ struct Outcome {
 pub fn programs(bench: &Bench) {
     bench.each_program(Program::USUAL, |program| {
         compare(bench, program, Variant::Full)?;
-        // rustc's standard library for AArch64, and Xerces, are not at hand.
-        if !matches!(program, Program::Cmark | Program::Xalan) {
-            compare(bench, program, Variant::AArch64)?;
+        if program == Program::Cmark && !rust::has_aarch64()? {
+            report::fact("cmark, AArch64", "skipped: rustc lacks the target");
+            return Ok(());
         }
-        Ok(())
+        compare(bench, program, Variant::AArch64)
     });
 }
 

@@ -8,7 +8,7 @@ pub mod edits;
 mod generated;
 mod pgo;
 mod recipes;
-mod rust;
+pub mod rust;
 mod training;
 pub mod workloads;
 
@@ -209,6 +209,11 @@ impl Inputs {
                     .objects(program, Variant::AArch64)?
                     .rewrite(dir, &["--strip-debug"]),
                 (Program::Cmark, Variant::Thin) => rust::build(dir, "-g"),
+                (Program::Cmark, Variant::AArch64) => {
+                    let thin = self.folder(program, "aarch64-thin-g");
+                    let thin = once(thin, rust::build_for_aarch64)?;
+                    Objects { dir: thin }.rewrite(dir, &[])
+                }
                 // Without its summary, lld takes rustc's ThinLTO bitcode for full LTO.
                 (Program::Cmark, Variant::Full) => {
                     self.objects(program, Variant::Thin)?.rewrite(dir, &[])
@@ -260,7 +265,12 @@ impl Recipe {
             Ok(object)
         });
         let objects: Vec<_> = objects.collect::<Result<_>>()?;
-        files::write_arguments(&dir.join("link.rsp"), self.libraries.split_whitespace())?;
+        let libraries = self.libraries.split_whitespace().map(|word| match word {
+            // The cross toolchain has no Xerces, so this Xalan links but cannot run.
+            "-lxerces-c" if variant == Variant::AArch64 => "-Wl,--unresolved-symbols=ignore-all",
+            _ => word,
+        });
+        files::write_arguments(&dir.join("link.rsp"), libraries)?;
         files::write_arguments(&dir.join("objects.rsp"), objects)
     }
 

@@ -3,20 +3,37 @@
 use anyhow::{Context, Result};
 use sinter_testkit::{Run, path_with};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::files;
 use crate::tools::{self, llvm};
 
 const PACKAGE: &str = "pulldown-cmark@0.13.0";
+const AARCH64: &str = "aarch64-unknown-linux-gnu";
 /// Where `build` leaves the program as rustc linked it.
 pub const EXECUTABLE: &str = "installed/bin/pulldown-cmark";
 
 /// Fills `dir` with the bitcode that rustc makes under `flag`. `rlibs.rsp` lists the same code as
 /// rustc packed it.
 pub fn build(dir: &Path, flag: &str) -> Result<()> {
+    build_for("host-tuple", dir, &[flag])
+}
+
+/// Whether rustc has its standard library for AArch64.
+pub fn has_aarch64() -> Result<bool> {
+    let mut rustc = Command::new("rustc");
+    let folder = (rustc.args(["--print=target-libdir", "--target", AARCH64])).try_run()?;
+    Ok(Path::new(folder.trim_end()).exists())
+}
+
+pub fn build_for_aarch64(dir: &Path) -> Result<()> {
+    let flags = ["-g", "-Clink-arg=--target=aarch64-linux-gnu"];
+    build_for(AARCH64, dir, &flags)
+}
+
+fn build_for(target: &str, dir: &Path, more: &[&str]) -> Result<()> {
     let link_line = dir.join("link-line");
     let flags = [
-        flag,
         "-Copt-level=2",
         "-Csave-temps",
         "-Clinker-plugin-lto",
@@ -25,10 +42,13 @@ pub fn build(dir: &Path, flag: &str) -> Result<()> {
         &format!("--print=link-args={}", link_line.display()),
     ];
     tools::cargo()
-        .args(["install", "--locked", PACKAGE, "--target=host-tuple"])
+        .args(["install", "--locked", PACKAGE, "--target", target])
         .arg(files::flag("--root=", &dir.join("installed")))
         .arg(files::flag("--target-dir=", &dir.join("target")))
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env(
+            "CARGO_ENCODED_RUSTFLAGS",
+            [more, &flags].concat().join("\x1f"),
+        )
         .env("CARGO_PROFILE_RELEASE_STRIP", "none")
         .env("CARGO_PROFILE_RELEASE_LTO", "false")
         .env("PATH", path_with([tools::llvm_dir()?]))
