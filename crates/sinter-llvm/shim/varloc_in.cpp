@@ -97,10 +97,28 @@ size_t sinter_subregisters(const TargetSubtargetInfo *Target, uint32_t Register,
 
 static uint64_t label(unsigned Number, unsigned Index) { return uint64_t(Number) << 32 | Index; }
 
-static Operand convertNonRegister(const MachineOperand &From) {
+static const DILocalVariable *variableOf(const MachineInstr &MI) {
+  const MachineOperand &Variable = MI.getOperand(MI.isNonListDebugValue() ? 2 : 0);
+  return static_cast<const DILocalVariable *>(Variable.getMetadata());
+}
+
+static const DIExpression *expressionOf(const MachineInstr &MI) {
+  const MachineOperand &Expression = MI.getOperand(MI.isNonListDebugValue() ? 3 : 1);
+  return static_cast<const DIExpression *>(Expression.getMetadata());
+}
+
+static const DILocation *placeOf(const MachineInstr &MI) {
+  return static_cast<const DILocation *>(MI.getDebugLoc().getAsMDNode());
+}
+
+// A node's operands lie before it.
+static void prefetch(const MDNode *Node) {
+  __builtin_prefetch(Node);
+  __builtin_prefetch(reinterpret_cast<const char *>(Node) - 64);
+}
+
+static Operand convertRare(const MachineOperand &From) {
   switch (From.getType()) {
-  case MachineOperand::MO_Immediate:
-    return {Operand::Integer, From.getImm()};
   case MachineOperand::MO_FPImmediate:
     return {Operand::Float, intptr_t(From.getFPImm())};
   case MachineOperand::MO_CImmediate:
@@ -123,9 +141,54 @@ struct Carrier {
   Locator *Rust;
   MachineFunction &MF;
   Carried &Out;
-  SmallVector<Operand, 16> Operands = {};
-  SmallVector<Access, 4> Accesses = {};
-  SmallVector<MachineInstr *, 128> Consumed = {};
+  SmallVector<Operand, 16> Operands;
+  SmallVector<Access, 4> Accesses;
+  SmallVector<MachineInstr *, 128> Consumed;
+  SmallVector<uint32_t, 128> Sources;
+  size_t NextValue = 0;
+
+  Carrier(Locator *Rust, MachineFunction &MF, Carried &Out) : Rust(Rust), MF(MF), Out(Out) {}
+
+  // The metadata is seldom in the cache, so each loop asks early for what the next one reads.
+  void findValues() {
+    for (MachineBasicBlock &Block : MF)
+      for (MachineInstr &MI : Block.instrs()) {
+        __builtin_prefetch(MI.operands_begin());
+        __builtin_prefetch(MI.operands_begin() + 2);
+        __builtin_prefetch(&MI.getDesc().Flags);
+        if (!MI.memoperands_empty())
+          __builtin_prefetch(MI.memoperands().front());
+        if (MI.isDebugValueLike() || MI.isDebugPHI())
+          Consumed.push_back(&MI);
+      }
+    for (MachineInstr *MI : Consumed)
+      if (!MI->isDebugPHI()) {
+        prefetch(variableOf(*MI));
+        prefetch(placeOf(*MI));
+        prefetch(expressionOf(*MI));
+        Sources.push_back(0);
+      }
+  }
+
+  void sources() {
+    Out.SourceNumbers.reserve(Sources.size());
+    uint32_t *Next = Sources.begin();
+    for (MachineInstr *MI : Consumed) {
+      if (MI->isDebugPHI())
+        continue;
+      Source Key(variableOf(*MI), placeOf(*MI)->getInlinedAt());
+      auto [Number, IsNew] = Out.SourceNumbers.try_emplace(Key, Out.Sources.size());
+      if (IsNew)
+        Out.Sources.push_back(Key);
+      *Next++ = Number->second;
+    }
+    for (auto [Variable, InlinedAt] : Out.Sources) {
+      auto [Bits, IsNewType] = Out.TypeBits.try_emplace(Variable->getRawType());
+      if (IsNewType)
+        Bits->second = Variable->getSizeInBits().value_or(0);
+      sinter_varloc_source(Rust, Bits->second, Variable->isParameter() && !InlinedAt);
+    }
+  }
 
   bool header(bool CalleesPop) {
     const MachineFrameInfo &Frame = MF.getFrameInfo();
@@ -154,27 +217,21 @@ struct Carrier {
   template <class Range> Slice<Operand> operands(Range From) {
     Operands.resize_for_overwrite(size(From));
     transform(From, Operands.begin(), [](const MachineOperand &One) {
-      if (!One.isReg())
-        return convertNonRegister(One);
-      return Operand{One.isDef() ? Operand::Def : Operand::Use, One.getReg().id()};
+      if (!One.isReg() && !One.isImm())
+        return convertRare(One);
+      // Registers and integers alternate unpredictably, so both readings are made and one kept.
+      // Without assertions, the accessors only read fields that every operand has.
+      int64_t IsRegister = One.isReg();
+      int Kind = Operand::Integer - IsRegister * (Operand::Integer - One.isDef());
+      return Operand{decltype(Operand::Kind)(Kind),
+                     (One.getReg().id() & -IsRegister) | (One.getImm() & (IsRegister - 1))};
     });
     return ArrayRef(Operands);
   }
 
   void value(const MachineInstr &MI) {
-    auto *Variable = static_cast<const DILocalVariable *>(MI.getDebugVariableOp().getMetadata());
-    auto *Expression = static_cast<const DIExpression *>(MI.getDebugExpressionOp().getMetadata());
-    Source Key(Variable, MI.getDebugLoc()->getInlinedAt());
-    auto [Number, IsNew] = Out.SourceNumbers.try_emplace(Key, Out.Sources.size());
-    if (IsNew) {
-      Out.Sources.push_back(Key);
-      auto [Bits, IsNewType] = Out.TypeBits.try_emplace(Variable->getRawType());
-      if (IsNewType)
-        Bits->second = Variable->getSizeInBits().value_or(0);
-      sinter_varloc_source(Rust, Bits->second, Variable->isParameter() && !Key.second);
-    }
-    sinter_varloc_value(Rust, {operands(MI.debug_operands()), Expression->getElements(),
-                               Number->second, MI.isDebugOffsetImm()});
+    sinter_varloc_value(Rust, {operands(MI.debug_operands()), expressionOf(MI)->getElements(),
+                               Sources[NextValue++], MI.isDebugOffsetImm()});
   }
 
   void instruction(MachineInstr &MI) {
@@ -211,8 +268,6 @@ struct Carrier {
         value(MI);
       else if (!MI.isCFIInstruction())
         instruction(MI);
-      if (MI.isDebugValueLike() || MI.isDebugPHI())
-        Consumed.push_back(&MI);
       if (&MI == SideExit) {
         for (auto *To : make_filter_range(Block.successors(), IsSideExit))
           sinter_varloc_edge(Rust, To->getNumber());
@@ -228,13 +283,12 @@ struct Carrier {
 } // namespace
 
 bool varloc::carryFunction(Locator *Rust, MachineFunction &MF, bool CalleesPop, Carried &Out) {
-  auto HasValues = [](const MachineBasicBlock &Block) {
-    return any_of(Block.instrs(), [](const MachineInstr &MI) { return MI.isDebugValueLike(); });
-  };
   Out.SourceNumbers.clear();
   Carrier Carry{Rust, MF, Out};
-  if (none_of(MF, HasValues) || !Carry.header(CalleesPop))
+  Carry.findValues();
+  if (Carry.Sources.empty() || !Carry.header(CalleesPop))
     return true;
+  Carry.sources();
   for (MachineBasicBlock &Block : MF)
     Carry.block(Block);
   const TargetRegisterInfo *Info = MF.getSubtarget().getRegisterInfo();

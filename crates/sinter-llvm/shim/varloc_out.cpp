@@ -55,6 +55,8 @@ struct Writer : AsmPrinterHandler {
   std::vector<std::pair<MachineInstr *, Position>> Starts;
   MapVector<uint32_t, MachineInstr *> DuringCalls;
   MachineInstr *Nowhere = nullptr;
+  // Some place in the function's code.
+  DebugLoc Somewhere;
   Source Current;
   DbgValueHistoryMap::Entries *Entries = nullptr;
 
@@ -94,6 +96,8 @@ struct Writer : AsmPrinterHandler {
     auto &Order = reinterpret_cast<const Ordinals &>(Dwarf->getInstOrdering());
     if (Subprogram->getUnit()->getEmissionKind() != DICompileUnit::NoDebug)
       carryScopes(Rust, Dwarf->*Members::Scopes, Order, Function);
+    if (LexicalScope *Whole = (Dwarf->*Members::Scopes).getCurrentFunctionScope())
+      Somewhere = Whole->getRanges().front().first->getDebugLoc();
     sinter_varloc_solve(Rust, this);
   }
 
@@ -115,8 +119,14 @@ struct Writer : AsmPrinterHandler {
                                                      Function.Code[Index - 1]->getParent()));
   }
 
-  MachineInstr *detached(unsigned Opcode) {
-    return MF->CreateMachineInstr(MF->getSubtarget().getInstrInfo()->get(Opcode), DebugLoc());
+  MachineInstr *detached(unsigned Opcode, DebugLoc Place = {}) {
+    // LLVM makes room for as many operands as the description has.
+    const MCInstrDesc &Kind = MF->getSubtarget().getInstrInfo()->get(Opcode);
+    MCInstrDesc Roomy = Kind;
+    Roomy.NumOperands = 4;
+    MachineInstr *MI = MF->CreateMachineInstr(Roomy, std::move(Place), /*NoImplicit=*/true);
+    MI->setDesc(Kind);
+    return MI;
   }
 
   // The instruction whose following label is at this position.
@@ -148,17 +158,17 @@ struct Writer : AsmPrinterHandler {
       MCSymbol *Label =
           IsFirst ? Before.lookup(Function.Code[At.Instruction]) : After.lookup(anchor(At));
       Before[Value] = Label;
-      // The writer asks for the block of these two kinds. The code has been printed by now.
-      if (Value->getDebugLoc() || (MF->hasBBSections() && Label == Printer.getFunctionBegin()))
+      // The writer asks for the block of these. The code has been printed by now.
+      if (MF->hasBBSections() && Label == Printer.getFunctionBegin())
         MF->front().push_back(Value);
     }
     if (Nowhere)
       Before[Nowhere] = Printer.getFunctionEnd();
   }
 
-  MachineInstr *debugValue(const Location &Where) {
-    MachineInstrBuilder Value(
-        *MF, detached(Where.IsList ? TargetOpcode::DBG_VALUE_LIST : TargetOpcode::DBG_VALUE));
+  MachineInstr *debugValue(const Location &Where, DebugLoc Place = {}) {
+    unsigned Opcode = Where.IsList ? TargetOpcode::DBG_VALUE_LIST : TargetOpcode::DBG_VALUE;
+    MachineInstrBuilder Value(*MF, detached(Opcode, std::move(Place)));
     ArrayRef<uint64_t> Elements = Where.Expression.ref();
     auto *Expression = Elements.empty() ? Empty : DIExpression::get(Empty->getContext(), Elements);
     if (Where.IsList)
@@ -186,6 +196,10 @@ struct Writer : AsmPrinterHandler {
       (Dwarf->*Members::Before).try_emplace(Function.Code[At.Instruction]);
     else
       (Dwarf->*Members::After).try_emplace(anchor(At));
+    return record(Value);
+  }
+
+  size_t record(MachineInstr *Value) {
     if (Entries) {
       Entries->emplace_back(Value, Entry::DbgValue);
     } else {
@@ -209,13 +223,10 @@ void sinter_history_begin(Writer *W, uint32_t Source) {
   W->Entries = nullptr;
 }
 
-// The variable's only location, which holds throughout its scope.
+// The variable's only location, which holds throughout its scope. The writer believes that of a
+// value that is never closed and comes before its own place's scope, as a detached one does.
 void sinter_history_throughout(Writer *W, const Location &Where) {
-  auto [Variable, InlinedAt] = W->Current;
-  MachineInstr *Value = W->debugValue(Where);
-  Value->setDebugLoc(DILocation::get(Variable->getContext(), 0, 0, Variable->getScope(),
-                                     const_cast<DILocation *>(InlinedAt)));
-  W->open(Value, {0, false});
+  W->record(W->debugValue(Where, W->Somewhere));
 }
 
 size_t sinter_history_open(Writer *W, Position At, const Location &Where) {

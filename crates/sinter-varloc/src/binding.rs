@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
-use index_vec::{Idx, IndexVec, index_vec};
+use index_vec::{Idx, IndexVec};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -55,7 +55,7 @@ pub struct Form {
     pub allows_entry_value: bool,
 }
 
-/// Equal bindings have equal numbers, which tables hold.
+/// Tables hold these numbers. One variable's equal bindings have equal numbers, which saves work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Binding(pub u32);
 
@@ -83,15 +83,24 @@ impl Bindings {
     pub fn with_capacity(capacity: usize) -> Bindings {
         let mut terms = Lists::with_capacity(capacity + 1);
         terms.push([]);
+        let mut forms = IndexVec::with_capacity(capacity + 1);
+        forms.push(Form::default());
         Bindings {
-            forms: index_vec![Form::default()],
+            forms,
             terms,
             numbers: HashTable::with_capacity(capacity),
         }
     }
 
+    #[inline]
     pub fn get(&self, binding: Binding) -> (Form, &[Term]) {
         (self.forms[binding], &self.terms[binding])
+    }
+
+    /// For a variable that has no other binding.
+    pub fn add(&mut self, form: Form, terms: &[Term]) -> Binding {
+        self.terms.push(terms.iter().copied());
+        self.forms.push(form)
     }
 
     pub fn intern(&mut self, form: Form, terms: &[Term]) -> Binding {
@@ -104,8 +113,7 @@ impl Bindings {
         );
         let number = *entry.or_insert(next).get();
         if number == next {
-            self.forms.push(form);
-            self.terms.push(terms.iter().copied());
+            self.add(form, terms);
         }
         number
     }

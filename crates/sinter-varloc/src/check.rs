@@ -197,9 +197,11 @@ impl<'a> Checker<'a> {
         for &(from, to) in &function.edges {
             checker.successors[from].push(to);
         }
+        let blocks = function.instruction_blocks();
         for range in ranges {
             let end = range.end.instruction() + u32::from(range.end.is_during());
-            for block in function.blocks_of(&(range.start.instruction()..end)) {
+            let [first, last] = [range.start.instruction(), end - 1].map(|at| blocks[at as usize]);
+            for block in (first..=last).map(BlockId::from_raw) {
                 checker.claims[block].push(range);
             }
         }

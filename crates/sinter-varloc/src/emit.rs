@@ -7,14 +7,13 @@
 use index_vec::{IndexVec, index_vec};
 
 use crate::binding::{Binding, Bindings, Slice, Term};
-use crate::flow::BlockBindings;
+use crate::flow::{BlockBindings, Bound};
 use crate::frames::{self, Frames};
 use crate::graph::Graph;
 use crate::holders::Holders;
-use crate::machine::{BlockValues, Content, Machine};
+use crate::machine::{Content, Contents, Machine};
 use crate::references::Resolved;
 use crate::scopes::Members;
-use crate::table::Table;
 use crate::{
     BlockId, Cell, CellId, FrameId, Function, Part, Place, Places, Point, Range, ScopeId, Step,
     VariableId,
@@ -46,7 +45,7 @@ pub struct Emitter<'a> {
     /// The variables to look at again when a frame changes.
     framed: Vec<VariableId>,
     /// The tables at the end of the last block.
-    last_values: Table,
+    last_values: Contents,
     last_scopes: Vec<(ScopeId, BlockBindings)>,
     /// The last block in which each scope had tables.
     seen_in: IndexVec<ScopeId, Option<BlockId>>,
@@ -85,7 +84,7 @@ impl<'a> Emitter<'a> {
             is_pushing: false,
             variables: index_vec![state; function.variables.len()],
             framed: Vec::new(),
-            last_values: Table::default(),
+            last_values: Contents::default(),
             last_scopes: Vec::new(),
             seen_in: index_vec![None; function.scopes.len()],
             next_instruction: 0,
@@ -97,7 +96,6 @@ impl<'a> Emitter<'a> {
     pub fn block(
         &mut self,
         block: BlockId,
-        values: BlockValues,
         scopes: Vec<(ScopeId, BlockBindings)>,
         machine: &Machine,
         bindings: &Bindings,
@@ -112,10 +110,11 @@ impl<'a> Emitter<'a> {
             return;
         }
         self.enter_scopes(block, scopes, bindings);
-        std::mem::replace(&mut self.last_values, values.end)
-            .differences(&values.start, |cell, _, content| {
-                self.holders.write(CellId::new(cell), Content(content))
-            });
+        let values = &machine.blocks[block];
+        (self.last_values).differences(&values.start, |cell, _, content| {
+            self.holders.write(CellId::new(cell), Content(content))
+        });
+        self.last_values.clone_from(&values.end);
         let frames = self.frame_starts[block].take().unwrap_or_default();
         if std::mem::replace(&mut self.frames, frames) != self.frames {
             self.frame_changed();
@@ -171,7 +170,7 @@ impl<'a> Emitter<'a> {
     /// Ends every open range after the last instruction so far.
     pub fn finish(&mut self, machine: &Machine, bindings: &Bindings) {
         for (scope, tables) in std::mem::take(&mut self.last_scopes) {
-            self.rebind(scope, &tables.end, &Table::default(), bindings);
+            self.rebind(scope, &tables.end, &Bound::default(), bindings);
         }
         self.settle(Point::before(self.next_instruction), machine, bindings);
     }
@@ -182,27 +181,28 @@ impl<'a> Emitter<'a> {
         scopes: Vec<(ScopeId, BlockBindings)>,
         bindings: &Bindings,
     ) {
-        let empty = Table::default();
-        let mut last = std::mem::take(&mut self.last_scopes).into_iter().peekable();
+        let empty = Bound::default();
+        let last = std::mem::take(&mut self.last_scopes);
+        let mut last = last.iter().peekable();
         for (scope, tables) in &scopes {
             while let Some((left, old)) = last.next_if(|(old, _)| old < scope) {
-                self.rebind(left, &old.end, &empty, bindings);
+                self.rebind(*left, &old.end, &empty, bindings);
             }
             let old = last.next_if(|(old, _)| old == scope);
-            let old = old.as_ref().map_or(&empty, |(_, old)| &old.end);
+            let old = old.map_or(&empty, |(_, old)| &old.end);
             self.rebind(*scope, old, &tables.start, bindings);
             self.seen_in[*scope] = Some(block);
         }
         for (left, old) in last {
-            self.rebind(left, &old.end, &empty, bindings);
+            self.rebind(*left, &old.end, &empty, bindings);
         }
         self.last_scopes = scopes;
     }
 
-    fn rebind(&mut self, scope: ScopeId, old: &Table, new: &Table, bindings: &Bindings) {
-        let members = &self.members.of_scope[scope];
+    fn rebind(&mut self, scope: ScopeId, old: &Bound, new: &Bound, bindings: &Bindings) {
         old.differences(new, |index, _, binding| {
-            self.bind(members[index], Binding(binding), bindings);
+            let variable = self.members.of_scope[scope][index];
+            self.bind(variable, Binding(binding), bindings);
         });
     }
 
@@ -243,17 +243,24 @@ impl<'a> Emitter<'a> {
     ) {
         let state = &self.variables[id];
         let (form, terms) = bindings.get(state.binding);
-        let mut is_framed = false;
-        let mut places = Places::new();
-        for (index, &term) in terms.iter().enumerate() {
-            match self.place(term, state.places.get(index), &mut is_framed) {
-                Some(place) => places.push(place),
-                None => {
-                    places.clear();
-                    break;
-                }
-            }
+        // Most often the value has only been copied, or has left some other cell.
+        if let ([Term::Slice(slice)], [Place::Register(part)]) = (terms, &state.places[..])
+            && slice.is_in(self.holders.content(part.cell))
+            && (part.offset, part.bytes) == (slice.offset, slice.bytes)
+            && state.expression == form.expression
+        {
+            return;
         }
+        let mut is_framed = false;
+        let mut place = |index, term| self.place(term, state.places.get(index), &mut is_framed);
+        let mut places = match *terms {
+            [] => None,
+            [term] => place(0, term).map(|place| Places::from_buf([place])),
+            _ => (terms.iter().enumerate())
+                .map(|(index, &term)| place(index, term))
+                .collect(),
+        }
+        .unwrap_or_default();
         if !places.is_empty() {
             // A place that outlasts a call was right before it too.
             point = Point::before(point.instruction());
@@ -279,6 +286,10 @@ impl<'a> Emitter<'a> {
         if state.places == places && state.expression == form.expression {
             return;
         }
+        if state.places.is_empty() {
+            (state.start, state.expression, state.places) = (point, form.expression, places);
+            return;
+        }
         let ended = Range {
             variable: id,
             start: std::mem::replace(&mut state.start, point),
@@ -286,12 +297,13 @@ impl<'a> Emitter<'a> {
             expression: std::mem::replace(&mut state.expression, form.expression),
             places: std::mem::replace(&mut state.places, places),
         };
-        if !ended.places.is_empty() && ended.start < ended.end && self.touches_scope(&ended) {
+        if ended.start < ended.end && self.touches_scope(&ended) {
             (self.emit)(ended);
         }
     }
 
     /// Prefers the place that the term has, and then the one likely to last longest.
+    #[inline]
     fn place(&self, term: Term, current: Option<&Place>, is_framed: &mut bool) -> Option<Place> {
         let slice = match term {
             Term::Constant(constant) => return Some(Place::Constant(constant)),

@@ -10,9 +10,12 @@ use smallvec::SmallVec;
 
 use crate::binding::{Binding, Bindings, Slice, Term, Terms};
 use crate::graph::Graph;
-use crate::machine::{Content, Machine};
+use crate::machine::{Content, Contents, Machine};
 use crate::table::Table;
 use crate::{BlockId, CellId};
+
+/// Each variable's [`Binding`].
+pub type Bound = Table<4>;
 
 /// An assignment to the variable with this index in the problem.
 #[derive(Clone, Copy)]
@@ -34,8 +37,8 @@ enum Carried {
 
 #[derive(Clone, Default)]
 pub struct BlockBindings {
-    pub start: Table,
-    pub end: Table,
+    pub start: Bound,
+    pub end: Bound,
 }
 
 #[derive(Clone, Default)]
@@ -83,7 +86,7 @@ impl<'a> Flow<'a> {
             for (position, &block) in region.iter().enumerate() {
                 let own = &events[self.states[block].events.clone()];
                 let start = match position {
-                    0 => Table::new(variables),
+                    0 => Bound::new(variables),
                     _ => self.join(machine, block, own),
                 };
                 let mut end = start.clone();
@@ -108,7 +111,7 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn end(&self, block: BlockId) -> &Table {
+    fn end(&self, block: BlockId) -> &Bound {
         &self.states[block].tables.end
     }
 
@@ -116,7 +119,7 @@ impl<'a> Flow<'a> {
         Binding(self.end(from).get(variable as usize))
     }
 
-    fn join(&mut self, machine: &Machine, block: BlockId, events: &[Event]) -> Table {
+    fn join(&mut self, machine: &Machine, block: BlockId, events: &[Event]) -> Bound {
         let earlier = self.graph.earlier(block);
         let mut start = self.end(earlier[0]).clone();
         if self.graph.predecessors(block).len() == 1 {
@@ -196,6 +199,9 @@ impl<'a> Flow<'a> {
             *term = Term::Slice(Slice::of(content, slice.offset, slice.bytes)?);
         }
         drop(paths);
+        if merged[..] == *first {
+            return Some(self.arriving(earlier[0], variable));
+        }
         Some(self.bindings.intern(form, &merged))
     }
 
@@ -277,7 +283,7 @@ impl<'a> Flow<'a> {
 }
 
 /// Whether the cell holds the term, in the bytes that `shape` has.
-fn holds(table: &Table, cell: CellId, term: Term, shape: Slice) -> bool {
+fn holds(table: &Contents, cell: CellId, term: Term, shape: Slice) -> bool {
     matches!(term, Term::Slice(slice) if slice.is_in(Content::of(table, cell))
         && (slice.offset, slice.bytes) == (shape.offset, shape.bytes))
 }

@@ -4,6 +4,7 @@ use std::ops;
 
 use index_vec::{IndexVec, define_index_type};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 define_index_type! { pub struct BlockId = u32; }
 define_index_type! { pub struct CellId = u32; }
@@ -150,7 +151,7 @@ pub enum Operand {
 pub struct Scope {
     pub parent: Option<ScopeId>,
     /// Its instructions and its children's, in order. Only a scope with variables needs them.
-    pub instructions: Vec<ops::Range<u32>>,
+    pub instructions: SmallVec<[ops::Range<u32>; 2]>,
 }
 
 /// A source variable, or a fragment of one.
@@ -173,13 +174,18 @@ impl Function {
         &self.operands[widen(&assignment.operands)]
     }
 
-    /// The blocks from the one with the first of these instructions to the one with the last.
-    pub(crate) fn blocks_of(&self, span: &ops::Range<u32>) -> impl Iterator<Item = BlockId> {
-        let blocks = &self.blocks.raw;
-        let first = blocks.partition_point(|block| block.instructions.end <= span.start);
-        (first..blocks.len())
-            .take_while(|&index| blocks[index].instructions.start < span.end)
-            .map(BlockId::new)
+    /// The block of each instruction.
+    pub(crate) fn instruction_blocks(&self) -> Vec<u32> {
+        let mut blocks = vec![0; self.instruction_count() as usize + 1];
+        for block in &self.blocks {
+            blocks[block.instructions.end as usize] += 1;
+        }
+        let mut ended = 0;
+        for entry in &mut blocks {
+            ended += *entry;
+            *entry = ended;
+        }
+        blocks
     }
 }
 

@@ -1,6 +1,7 @@
 //! Makes functions for testing the solver.
 
 use fastrand::Rng;
+use smallvec::smallvec;
 
 use crate::{
     Assignment, BlockId, CallId, Cell, CellId, FrameChange, FrameId, Function, Label, Operand,
@@ -72,7 +73,7 @@ pub fn tangled(seed: u64) -> Function {
     for index in 0..scopes {
         let parent = (index > 0).then(|| ScopeId::new(random.usize(..index)));
         let all = 0..function.instruction_count();
-        let outer = parent.map_or(vec![all], |parent| {
+        let outer = parent.map_or(smallvec![all], |parent| {
             function.scopes[parent].instructions.clone()
         });
         let pieces = outer.into_iter().flatten().map(|at| at..at + 1);
@@ -139,7 +140,7 @@ pub fn chain(links: usize) -> Function {
         } else {
             (right, exit)
         });
-        let instructions = Vec::from_iter(Some(first..maker.function.instruction_count()));
+        let instructions = smallvec![first..maker.function.instruction_count()];
         let parent = Some(root);
         maker.function.scopes.push(Scope {
             parent,

@@ -31,9 +31,11 @@ impl Graph {
         for (position, &block) in order.iter().enumerate() {
             rank[block] = position as u32;
         }
-        let edges =
-            (order.iter()).flat_map(|&from| successors[from].iter().map(move |&to| (to, from)));
-        let predecessors = Lists::grouped(count, edges);
+        let mut edges = Vec::with_capacity(function.edges.len());
+        for &from in &order {
+            edges.extend(successors[from].iter().map(|&to| (to, from)));
+        }
+        let predecessors = Lists::grouped(count, edges.iter().copied());
         let forward = (function.blocks.indices())
             .map(|block| {
                 predecessors[block].partition_point(|&from| rank[from] < rank[block]) as u32
@@ -191,9 +193,7 @@ impl<'a> Regions<'a> {
             return &[];
         };
         self.take(head);
-        for block in uses.filter(|&block| graph.dominates(head, block)) {
-            self.take(block);
-        }
+        (uses.filter(|&block| graph.dominates(head, block))).for_each(|block| self.take(block));
         let mut next = 1;
         while let Some(&block) = self.blocks.get(next) {
             next += 1;
@@ -201,7 +201,13 @@ impl<'a> Regions<'a> {
                 self.take(predecessor);
             }
         }
-        self.blocks.sort_unstable_by_key(|&block| graph.rank[block]);
+        if self.blocks.len() * 8 > graph.order.len().max(32) {
+            self.blocks.clear();
+            let all = graph.order.iter();
+            self.blocks.extend(all.filter(|&&block| self.taken[block]));
+        } else {
+            self.blocks.sort_unstable_by_key(|&block| graph.rank[block]);
+        }
         &self.blocks
     }
 

@@ -63,7 +63,7 @@ impl Holders {
             .filter(move |&cell| slice.is_in(self.content(cell)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, cell: CellId, content: Content) {
         let (old, next) = self.cells[cell];
         if old == content {
@@ -123,6 +123,12 @@ impl Holders {
 
     #[inline]
     fn disturb_watchers(&mut self, value: Value) {
+        if self.heads[value].watch != END {
+            self.disturb_list(value);
+        }
+    }
+
+    fn disturb_list(&mut self, value: Value) {
         let mut at = std::mem::replace(&mut self.heads[value].watch, END);
         while let Some(&watch) = self.watches.get(at as usize) {
             let list = if watch.generation == self.generations[watch.variable] {

@@ -17,6 +17,9 @@ define_index_type! {
     MAX_INDEX = (u32::MAX >> WIDTH_BITS) as usize;
 }
 
+/// Each cell's [`Content`].
+pub type Contents = Table<32>;
+
 const WIDTH_BITS: u32 = 3;
 const WHOLE: u32 = (1 << WIDTH_BITS) - 1;
 
@@ -31,7 +34,7 @@ impl Content {
         Content(value.raw() << WIDTH_BITS | WHOLE)
     }
 
-    pub fn of(table: &Table, cell: CellId) -> Content {
+    pub fn of(table: &Contents, cell: CellId) -> Content {
         Content(table.get(cell.index()))
     }
 
@@ -66,8 +69,8 @@ pub struct Named {
 
 #[derive(Clone, Default)]
 pub struct BlockValues {
-    pub start: Table,
-    pub end: Table,
+    pub start: Contents,
+    pub end: Contents,
     /// A span of [`Machine::merged`].
     merged: std::ops::Range<u32>,
 }
@@ -115,9 +118,9 @@ impl Machine {
             cells: function.cells.len(),
             steps: function.steps.len(),
         };
-        let mut on_entry = Table::new(machine.cells);
+        let mut on_entry = Contents::new(machine.cells);
         for cell in 0..machine.cells {
-            on_entry.replace(cell, Content::whole(Value::new(1 + cell)).0);
+            on_entry.set(cell, Content::whole(Value::new(1 + cell)).0);
         }
         let mut carried = index_vec![Vec::new(); function.blocks.len()];
         let mut differences = Differences {
@@ -131,11 +134,11 @@ impl Machine {
                     differences.add(cell, difference);
                 }
                 let earlier = graph.earlier(block);
-                let start = match block {
+                machine.blocks[block].start = match block {
                     ENTRY => on_entry.clone(),
                     _ => machine.blocks[earlier[0]].end.clone(),
                 };
-                machine.join(block, start, earlier, &mut differences);
+                machine.join(block, earlier, &mut differences);
                 machine.run(function, block);
             }
             if !machine.find_carried(graph, &mut carried, &mut differences) {
@@ -171,13 +174,7 @@ impl Machine {
         own.contains(&merge).then(|| self.merged[merge])
     }
 
-    fn join(
-        &mut self,
-        block: BlockId,
-        mut start: Table,
-        earlier: &[BlockId],
-        differences: &mut Differences,
-    ) {
+    fn join(&mut self, block: BlockId, earlier: &[BlockId], differences: &mut Differences) {
         for pair in earlier.windows(2) {
             let [one, other] = [0, 1].map(|at| &self.blocks[pair[at]].end);
             one.differences(other, |cell, one, other| {
@@ -188,15 +185,16 @@ impl Machine {
         let first = self.merged.len() as u32;
         for (cell, difference) in differences.drain() {
             let content = match difference {
-                Difference::Width(bytes) => Content::of(&start, cell).narrowed(bytes),
+                Difference::Width(bytes) => {
+                    Content::of(&self.blocks[block].start, cell).narrowed(bytes)
+                }
                 Difference::Value => {
                     self.merged.push(cell);
                     Content::whole(Value::new(self.value_count() - 1))
                 }
             };
-            start.replace(cell.index(), content.0);
+            self.blocks[block].start.set(cell.index(), content.0);
         }
-        self.blocks[block].start = start;
         self.blocks[block].merged = first..self.merged.len() as u32;
     }
 
@@ -207,18 +205,15 @@ impl Machine {
             match step {
                 Step::Instruction => instruction = index,
                 Step::Define(cell) => {
-                    table.replace(cell.index(), Content::whole(self.defined_at(index)).0);
+                    table.set(cell.index(), Content::whole(self.defined_at(index)).0);
                 }
                 Step::Clobber(cell) => table.set(cell.index(), Content::UNKNOWN.0),
                 Step::Copy { to, from, bytes } => {
-                    table.replace(to.index(), Content::of(&table, from).narrowed(bytes).0);
+                    table.set(to.index(), Content::of(&table, from).narrowed(bytes).0);
                 }
                 Step::Call(call) => {
                     for &(cell, kept) in &function.calls[call] {
-                        let old = Content::of(&table, cell);
-                        if old.narrowed(kept) != old {
-                            table.replace(cell.index(), old.narrowed(kept).0);
-                        }
+                        table.set(cell.index(), Content::of(&table, cell).narrowed(kept).0);
                     }
                 }
                 Step::Name(name) => {

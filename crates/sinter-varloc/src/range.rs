@@ -53,7 +53,7 @@ pub enum Place {
     },
 }
 
-pub type Places = SmallVec<[Place; 2]>;
+pub type Places = SmallVec<[Place; 1]>;
 
 /// From `start` up to `end`, the variable is the expression over these places.
 #[derive(Clone, Debug, PartialEq)]

@@ -108,6 +108,10 @@ pub fn resolve(
         resolver.several_names(labels.names(uses[0].0), uses, regions, flow);
     }
 
+    let mut counts = index_vec![0u32; function.variables.len()];
+    for assignment in &function.assignments {
+        counts[assignment.variable] += u32::from(!assignment.operands.is_empty());
+    }
     let mut found: Vec<Term> = Vec::new();
     let mut bindings = index_vec![Binding::NONE; sites.len()];
     for (assignment, binding) in function.assignments.iter().zip(&mut bindings) {
@@ -119,15 +123,25 @@ pub fn resolve(
             };
             found.clear();
             found.extend(terms.iter().flatten());
-            *binding = flow.bindings.intern(form, &found);
+            *binding = match counts[assignment.variable] {
+                1 => flow.bindings.add(form, &found),
+                _ => flow.bindings.intern(form, &found),
+            };
         }
     }
     Resolved { sites, bindings }
 }
 
 fn find_sites(function: &Function) -> (IndexVec<NameId, Site>, IndexVec<AssignmentId, Site>) {
-    let mut names = IndexVec::with_capacity(function.names.len());
-    let mut assignments = IndexVec::with_capacity(function.assignments.len());
+    let unknown = Site {
+        block: BlockId::new(0),
+        step: 0,
+        is_leading: false,
+    };
+    // Each step is written as the next of both kinds, which costs less than a branch on its kind.
+    let mut names = vec![unknown; function.names.len() + 1];
+    let mut assignments = vec![unknown; function.assignments.len() + 1];
+    let (mut name, mut assignment) = (0, 0);
     for block in function.blocks.indices() {
         let mut is_leading = true;
         for (index, step) in function.steps_of(block) {
@@ -136,15 +150,15 @@ fn find_sites(function: &Function) -> (IndexVec<NameId, Site>, IndexVec<Assignme
                 step: index as u32,
                 is_leading,
             };
-            match step {
-                Step::Instruction => is_leading = false,
-                Step::Name(_) => names.raw.push(site),
-                Step::Assign(_) => assignments.raw.push(site),
-                _ => {}
-            }
+            (names[name], assignments[assignment]) = (site, site);
+            name += usize::from(matches!(step, Step::Name(_)));
+            assignment += usize::from(matches!(step, Step::Assign(_)));
+            is_leading &= !matches!(step, Step::Instruction);
         }
     }
-    (names, assignments)
+    names.pop();
+    assignments.pop();
+    (names.into(), assignments.into())
 }
 
 struct Labels {

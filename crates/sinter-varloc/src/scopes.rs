@@ -40,7 +40,9 @@ impl Members {
                 index[variable] = position;
             }
         }
-        let mut sorted = Vec::from_iter(variables.indices());
+        // Without fragments, each variable usually has the next source.
+        let is_unshared = (variables.raw).is_sorted_by(|one, other| one.source < other.source);
+        let mut sorted = Vec::from_iter(variables.indices().filter(|_| !is_unshared));
         sorted.sort_unstable_by_key(|&id| (variables[id].source, variables[id].bits.start, id));
         let mut overlaps = Vec::new();
         for (position, &id) in sorted.iter().enumerate() {
@@ -107,23 +109,22 @@ fn solve_into(function: &Function, schedule: Schedule, emit: &mut dyn FnMut(Rang
         (function.assignments.iter_enumerated())
             .map(|(id, one)| (function.variables[one.variable].scope, id)),
     );
-    let mut own_blocks: Lists<ScopeId, _> = Lists::with_capacity(function.scopes.len());
-    for scope in &function.scopes {
-        own_blocks.push(
-            scope
-                .instructions
-                .iter()
-                .flat_map(|span| function.blocks_of(span)),
-        );
-    }
-    let blocks_of = |scope: ScopeId| own_blocks[scope].iter().copied();
+    let block_of = function.instruction_blocks();
+    let blocks_of = |scope: ScopeId| {
+        let spans = function.scopes[scope].instructions.iter();
+        (spans.filter(|span| !span.is_empty()))
+            .flat_map(|span| block_of[span.start as usize]..block_of[span.end as usize - 1] + 1)
+            .map(BlockId::from_raw)
+    };
     let mut regions = Lists::with_capacity(function.scopes.len());
+    let mut depths: IndexVec<BlockId, u32> = index_vec![0; block_count];
     for scope in function.scopes.indices() {
         // An assignment of nothing can end a value, but starts none.
         let sources = (assignments[scope].iter())
             .filter(|&&id| resolved.bindings[id] != Binding::NONE)
             .map(|&id| resolved.sites[id].block);
-        regions.push(finder.between(sources, blocks_of(scope)).iter().copied());
+        let uses = blocks_of(scope).inspect(|&block| depths[block] += 1);
+        regions.push(finder.between(sources, uses).iter().copied());
     }
 
     let mut order = depth_first(function, &regions);
@@ -142,9 +143,7 @@ fn solve_into(function: &Function, schedule: Schedule, emit: &mut dyn FnMut(Rang
     let mut events = Vec::new();
     let mut waiting = function.blocks.indices().peekable();
     for (turn, &scope) in order.iter().enumerate() {
-        for block in blocks_of(scope) {
-            last_scope[block] = Some(scope);
-        }
+        blocks_of(scope).for_each(|block| last_scope[block] = Some(scope));
         members.events(function, &resolved, &assignments[scope], &mut events);
         let variables = members.of_scope[scope].len();
         flow.solve(
@@ -154,6 +153,7 @@ fn solve_into(function: &Function, schedule: Schedule, emit: &mut dyn FnMut(Rang
             &events,
             |block, tables| {
                 if last_scope[block] == Some(scope) {
+                    solved[block].reserve_exact(std::mem::take(&mut depths[block]) as usize);
                     solved[block].push((scope, tables));
                 }
             },
@@ -162,8 +162,8 @@ fn solve_into(function: &Function, schedule: Schedule, emit: &mut dyn FnMut(Rang
         while let Some(block) = waiting.next_if(|&block| ejection[block] <= turn) {
             let mut scopes = std::mem::take(&mut solved[block]);
             scopes.sort_unstable_by_key(|(scope, _)| *scope);
-            let values = std::mem::take(&mut machine.blocks[block]);
-            emitter.block(block, values, scopes, &machine, &flow.bindings);
+            emitter.block(block, scopes, &machine, &flow.bindings);
+            machine.blocks[block] = Default::default();
         }
     }
     emitter.finish(&machine, &flow.bindings);

@@ -2,6 +2,7 @@
 //!
 //! Each block has its own tables, but differs from its neighbours in few entries. In a trie that
 //! copies only the path to a change, a block costs its changes, and so does comparing two blocks.
+//! The first entries stay out of the trie, because most tables have no more than those.
 
 use std::rc::Rc;
 
@@ -19,8 +20,9 @@ enum Node {
 }
 
 /// An entry that was never set is zero.
-#[derive(Clone, Default)]
-pub struct Table {
+#[derive(Clone)]
+pub struct Table<const NEAR: usize> {
+    near: [u32; NEAR],
     root: Link,
     /// How many bits an index has beyond a leaf's.
     height: u32,
@@ -30,10 +32,17 @@ fn branch_index(index: usize, height: u32) -> usize {
     (index >> (LEAF_BITS + height)) % BRANCH
 }
 
-impl Table {
-    pub fn new(length: usize) -> Table {
-        let bits = length.next_power_of_two().ilog2();
+impl<const NEAR: usize> Default for Table<NEAR> {
+    fn default() -> Self {
+        Table::new(0)
+    }
+}
+
+impl<const NEAR: usize> Table<NEAR> {
+    pub fn new(length: usize) -> Self {
+        let bits = length.saturating_sub(NEAR).next_power_of_two().ilog2();
         Table {
+            near: [0; NEAR],
             root: None,
             height: bits.saturating_sub(LEAF_BITS).next_multiple_of(BRANCH_BITS),
         }
@@ -41,6 +50,13 @@ impl Table {
 
     #[inline]
     pub fn get(&self, index: usize) -> u32 {
+        match self.near.get(index) {
+            Some(&entry) => entry,
+            None => self.get_far(index - NEAR),
+        }
+    }
+
+    fn get_far(&self, index: usize) -> u32 {
         let (mut link, mut height) = (&self.root, self.height);
         loop {
             match link.as_deref() {
@@ -57,13 +73,17 @@ impl Table {
     /// Leaves the table shared if the entry is there already.
     #[inline]
     pub fn set(&mut self, index: usize, entry: u32) {
-        if self.get(index) != entry {
-            self.replace(index, entry);
+        match self.near.get_mut(index) {
+            Some(old) => *old = entry,
+            None => self.set_far(index - NEAR, entry),
         }
     }
 
-    #[inline]
-    pub fn replace(&mut self, index: usize, entry: u32) {
+    #[inline(never)]
+    fn set_far(&mut self, index: usize, entry: u32) {
+        if self.get_far(index) == entry {
+            return;
+        }
         let (mut link, mut height) = (&mut self.root, self.height);
         loop {
             match Rc::make_mut(link.get_or_insert_with(|| empty_node(height))) {
@@ -78,9 +98,13 @@ impl Table {
 
     /// Visits each index, in order, at which the tables differ, with the two entries.
     /// They have the same length, or one is [`Table::default`].
-    pub fn differences(&self, other: &Table, mut visit: impl FnMut(usize, u32, u32)) {
-        let height = self.height.max(other.height);
-        compare(&self.root, &other.root, 0, height, &mut visit);
+    #[inline]
+    pub fn differences(&self, other: &Self, mut visit: impl FnMut(usize, u32, u32)) {
+        compare_entries(&self.near, &other.near, 0, &mut visit);
+        if !same(&self.root, &other.root) {
+            let height = self.height.max(other.height);
+            compare(&self.root, &other.root, NEAR, height, &mut visit);
+        }
     }
 }
 
@@ -110,26 +134,39 @@ fn children(link: &Link) -> &[Link; BRANCH] {
     }
 }
 
+#[inline]
+fn compare_entries<const COUNT: usize>(
+    one: &[u32; COUNT],
+    other: &[u32; COUNT],
+    first: usize,
+    visit: &mut (impl FnMut(usize, u32, u32) + ?Sized),
+) {
+    /// A product with it has the low bits of the other factor's eight bytes in its top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    // In this form the comparisons become vector instructions.
+    let mut flags = [0; LEAF];
+    for at in 0..COUNT {
+        flags[at] = u8::from(one[at] != other[at]);
+    }
+    let mut unequal = (flags.as_chunks().0.iter().rev()).fold(0, |bits, &eight| {
+        bits << 8 | u64::from_le_bytes(eight).wrapping_mul(GATHER) >> 56
+    });
+    while unequal != 0 {
+        let at = unequal.trailing_zeros() as usize % COUNT;
+        visit(first + at, one[at], other[at]);
+        unequal &= unequal - 1;
+    }
+}
+
 fn compare(
     one: &Link,
     other: &Link,
     first: usize,
     height: u32,
-    visit: &mut impl FnMut(usize, u32, u32),
+    visit: &mut dyn FnMut(usize, u32, u32),
 ) {
-    if same(one, other) {
-        return;
-    }
     if height == 0 {
-        let (one, other) = (entries(one), entries(other));
-        let mut unequal =
-            (0..LEAF).fold(0, |bits, at| bits | u32::from(one[at] != other[at]) << at);
-        while unequal != 0 {
-            let at = unequal.trailing_zeros() as usize;
-            visit(first + at, one[at], other[at]);
-            unequal &= unequal - 1;
-        }
-        return;
+        return compare_entries(entries(one), entries(other), first, visit);
     }
     let height = height - BRANCH_BITS;
     for (at, (one, other)) in children(one).iter().zip(children(other)).enumerate() {
@@ -147,8 +184,8 @@ mod tests {
     #[test]
     fn behaves_as_a_vector() {
         let mut random = fastrand::Rng::with_seed(1);
-        for length in [1, 32, 33, 512, 513, 9000] {
-            let (mut table, mut vector) = (Table::new(length), vec![0; length]);
+        for length in [1, 4, 5, 36, 37, 516, 517, 9000] {
+            let (mut table, mut vector) = (Table::<4>::new(length), vec![0; length]);
             for _ in 0..50 {
                 let (old_table, old_vector) = (table.clone(), vector.clone());
                 for _ in 0..random.u8(..9) {

@@ -3,7 +3,7 @@
 use sinter_varloc::{CallId, Cell, CellId, Label, Part, Step};
 use smallvec::SmallVec;
 
-use super::opcodes::{self, ALL, Opcode};
+use super::opcodes::{ALL, Opcode};
 use super::read::{Home, Reader};
 use super::registers::Member;
 use crate::llvm::varloc::{Kind, MachineCode, Operand};
@@ -18,12 +18,14 @@ type Written = SmallVec<[CellId; 4]>;
 type Slots = SmallVec<[(Option<CellId>, u16); 2]>;
 
 impl Reader {
+    #[inline]
     pub fn instruction(&mut self, instruction: &MachineCode) {
-        let opcode = self.opcode(instruction.opcode);
+        let opcode = self.opcodes.get(instruction.opcode);
         if instruction.is_meta {
             match opcode {
                 Opcode::Phi => self.phi(&instruction.operands),
                 Opcode::Undefined => {}
+                _ if instruction.number == 0 => {}
                 _ => self.name_results(instruction),
             }
             return;
@@ -51,31 +53,21 @@ impl Reader {
                 _ => {}
             }
         }
-        self.name_results(instruction);
-    }
-
-    #[inline]
-    fn opcode(&mut self, number: u32) -> Opcode {
-        match self.opcodes.get(number as usize) {
-            Some(&Some(opcode)) => opcode,
-            _ => self.classify(number),
+        if instruction.number != 0 {
+            self.name_results(instruction);
         }
-    }
-
-    #[cold]
-    fn classify(&mut self, number: u32) -> Opcode {
-        let opcode = opcodes::classify(self.target, &self.subtarget.opcode_name(number));
-        self.opcodes
-            .resize(self.opcodes.len().max(number as usize + 1), None);
-        self.opcodes[number as usize] = Some(opcode);
-        opcode
     }
 
     /// The stack pointer has none: it changes in ways that the code doesn't show.
     #[inline]
     pub(super) fn register_cell(&mut self, family: u16) -> Option<CellId> {
+        self.family_cells[family as usize].or_else(|| self.new_register_cell(family))
+    }
+
+    #[cold]
+    fn new_register_cell(&mut self, family: u16) -> Option<CellId> {
         let cell = &mut self.family_cells[family as usize];
-        if cell.is_none() && family != self.registers.stack_pointer {
+        if family != self.registers.stack_pointer {
             let is_argument = self.registers.families[family as usize].is_argument;
             let kind = if is_argument {
                 Cell::Argument
@@ -293,7 +285,7 @@ impl Reader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, cell: CellId, instruction: &MachineCode, written: &mut Written) {
         if !written.contains(&cell) {
             written.push(cell);
@@ -341,11 +333,7 @@ impl Reader {
         }
     }
 
-    #[inline]
     fn name_results(&mut self, instruction: &MachineCode) {
-        if instruction.number == 0 {
-            return;
-        }
         for (index, operand) in (0..).zip(instruction.operands.iter()) {
             if operand.kind() == Kind::Def
                 && let Some(part) = self.part(Some(operand))

@@ -108,12 +108,14 @@ impl Expression {
 pub struct Expressions {
     all: Vec<Expression>,
     numbers: FxHashMap<Expression, u32>,
-    by_address: FxHashMap<(usize, bool), u32>,
+    /// The lowest bit says whether it is indirect.
+    by_address: FxHashMap<usize, u32>,
 }
 
 impl Expressions {
+    #[inline]
     pub fn number(&mut self, elements: &[u64], is_indirect: bool) -> u32 {
-        let key = (elements.as_ptr().addr(), is_indirect);
+        let key = elements.as_ptr().addr() | usize::from(is_indirect);
         *self.by_address.entry(key).or_insert_with(|| {
             let entry = self.numbers.entry(Expression::new(elements, is_indirect));
             *entry.or_insert_with_key(|expression| {

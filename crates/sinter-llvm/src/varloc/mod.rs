@@ -5,6 +5,7 @@
 
 mod effects;
 mod expression;
+mod list;
 mod opcodes;
 mod read;
 mod registers;

@@ -4,6 +4,7 @@
 //! values, and so is whatever it stores in a stack slot.
 
 use super::Target;
+use crate::llvm::varloc::Subtarget;
 
 /// More bytes than any register has.
 pub const ALL: u16 = 128;
@@ -39,7 +40,49 @@ pub enum Opcode {
     AddUnsigned,
 }
 
-pub fn classify(target: Target, name: &str) -> Opcode {
+/// The opcodes met so far. Each takes one byte, as the table is out of the cache for each function.
+pub struct Opcodes {
+    target: Target,
+    subtarget: Subtarget,
+    /// An index in `kinds`, plus one.
+    by_number: Vec<u8>,
+    kinds: Vec<Opcode>,
+}
+
+impl Opcodes {
+    pub fn new(target: Target, subtarget: Subtarget) -> Opcodes {
+        Opcodes {
+            target,
+            subtarget,
+            by_number: Vec::new(),
+            kinds: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn get(&mut self, number: u32) -> Opcode {
+        match self.by_number.get(number as usize) {
+            Some(&kind @ 1..) => self.kinds[usize::from(kind - 1)],
+            _ => self.learn(number),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, number: u32) -> Opcode {
+        let opcode = classify(self.target, &self.subtarget.opcode_name(number));
+        let known = self.kinds.iter().position(|&kind| kind == opcode);
+        let index = known.unwrap_or_else(|| {
+            self.kinds.push(opcode);
+            self.kinds.len() - 1
+        });
+        let number = number as usize;
+        (self.by_number).resize(self.by_number.len().max(number + 1), 0);
+        self.by_number[number] = index as u8 + 1;
+        opcode
+    }
+}
+
+fn classify(target: Target, name: &str) -> Opcode {
     match (name, target) {
         ("DBG_PHI", _) => Opcode::Phi,
         ("BUNDLE", _) => Opcode::Bundle,

@@ -11,10 +11,10 @@ use sinter_varloc::{
 
 use super::Target;
 use super::expression::Expressions;
-use super::opcodes::Opcode;
+use super::opcodes::Opcodes;
 use super::registers::Registers;
 use super::stack::Stack;
-use crate::llvm::varloc::{self as raw, DebugValue, Header, Kind, Subregister, Subtarget};
+use crate::llvm::varloc::{self as raw, DebugValue, Header, Kind, Subregister};
 
 /// The scope of variables whose own has no code. The scopes that have no parent are its children.
 const NO_SCOPE: ScopeId = ScopeId::from_raw_unchecked(0);
@@ -37,9 +37,8 @@ pub struct Source {
 /// It is kept from one function to the next, for its tables and its allocations.
 pub struct Reader {
     pub(super) target: Target,
-    pub(super) subtarget: Subtarget,
     pub(super) registers: Registers,
-    pub(super) opcodes: Vec<Option<Opcode>>,
+    pub(super) opcodes: Opcodes,
     pub(super) expressions: Expressions,
     pub(super) constants: Vec<raw::Operand>,
     constant_numbers: FxHashMap<raw::Operand, u32>,
@@ -68,9 +67,8 @@ impl Reader {
     pub(super) fn new(target: Target, header: &Header) -> Reader {
         Reader {
             target,
-            subtarget: header.target,
             registers: Registers::new(target, header.target, header.registers),
-            opcodes: Vec::new(),
+            opcodes: Opcodes::new(target, header.target),
             expressions: Expressions::default(),
             constants: Vec::new(),
             constant_numbers: FxHashMap::default(),
@@ -147,6 +145,7 @@ impl Reader {
         });
     }
 
+    #[inline]
     pub fn value(&mut self, value: &DebugValue) {
         let number = self
             .expressions
@@ -264,7 +263,7 @@ impl Reader {
     pub fn scope(&mut self, parent: u32) -> u32 {
         let scope = Scope {
             parent: Some(ScopeId::from_raw(parent)),
-            instructions: Vec::new(),
+            ..Scope::default()
         };
         self.function.scopes.push(scope).raw()
     }

@@ -1,14 +1,15 @@
 //! Groups a target's registers into families, each of which is one cell to the solver.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Target;
 use crate::llvm::varloc::{Operand, Subtarget, preserves};
 
 /// Some bytes of a family.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Member {
-    pub register: u32,
+    pub register: u16,
     pub family: u16,
     pub offset: u16,
     pub bytes: u16,
@@ -22,18 +23,13 @@ pub struct Family {
     pub is_exception: bool,
 }
 
-#[derive(Clone)]
-pub enum Class {
-    Member(Member),
-    /// A tuple, a scalable vector or a register that holds no variables, and what it overlaps.
-    Other(SmallVec<[u16; 4]>),
-}
-
 pub struct Registers {
     subtarget: Subtarget,
     pub families: Vec<Family>,
-    /// By register; filled in as they are met.
-    classes: Vec<Option<Class>>,
+    /// By register. One that is no member has no bytes.
+    members: Vec<Member>,
+    /// The families that tuples and scalable vectors overlap; filled in as they are met.
+    overlaps: FxHashMap<u32, SmallVec<[u16; 4]>>,
     pub stack_pointer: u16,
 }
 
@@ -59,10 +55,10 @@ impl Registers {
         let mut registers = Registers {
             subtarget,
             families: Vec::new(),
-            classes: vec![None; count as usize],
+            members: vec![Member::default(); count as usize],
+            overlaps: FxHashMap::default(),
             stack_pointer: 0,
         };
-        registers.classes[0] = Some(Class::Other(SmallVec::new()));
         for register in 1..count {
             let name = subtarget.register_name(register);
             let name = str::from_utf8(&name).unwrap_or_default();
@@ -71,20 +67,20 @@ impl Registers {
             };
             let family = registers.families.len() as u16;
             let mut members = vec![Member {
-                register,
+                register: register as u16,
                 family,
                 offset: 0,
                 bytes,
             }];
             members.extend(subtarget.subregisters(register).iter().map(|part| Member {
-                register: part.register,
+                register: part.register as u16,
                 family,
                 offset: (part.offset_bits / 8) as u16,
                 bytes: (part.bits / 8) as u16,
             }));
             members.sort_by_key(|member| member.bytes);
             for member in &members {
-                registers.classes[member.register as usize] = Some(Class::Member(*member));
+                registers.members[usize::from(member.register)] = *member;
             }
             if matches!(name, "RSP" | "SP") {
                 registers.stack_pointer = family;
@@ -101,38 +97,35 @@ impl Registers {
     /// `None` for a register that is no part of one family.
     #[inline]
     pub fn member(&self, register: u32) -> Option<Member> {
-        match self.classes.get(register as usize)? {
-            Some(Class::Member(member)) => Some(*member),
-            _ => None,
-        }
+        let member = *self.members.get(register as usize)?;
+        (member.bytes > 0).then_some(member)
     }
 
     /// The families that a write changes, for a register that is not a [`member`](Self::member).
     #[inline]
     pub fn overlapped(&mut self, register: u32) -> &[u16] {
-        if let Some(None) = self.classes.get(register as usize) {
-            self.classify(register);
-        }
-        match self.classes.get(register as usize) {
-            Some(Some(Class::Other(families))) => families,
-            _ => &[],
-        }
-    }
-
-    #[cold]
-    fn classify(&mut self, register: u32) {
-        let parts = self.subtarget.subregisters(register);
-        let members = parts.iter().filter_map(|part| self.member(part.register));
-        let mut families: SmallVec<_> = members.map(|member| member.family).collect();
-        families.sort_unstable();
-        families.dedup();
-        self.classes[register as usize] = Some(Class::Other(families));
+        self.overlaps.entry(register).or_insert_with(|| {
+            if !(1..self.members.len()).contains(&(register as usize)) {
+                return SmallVec::new();
+            }
+            let parts = self.subtarget.subregisters(register);
+            let members = parts
+                .iter()
+                .map(|part| self.members[part.register as usize]);
+            let mut families: SmallVec<_> = (members.filter(|member| member.bytes > 0))
+                .map(|member| member.family)
+                .collect();
+            families.sort_unstable();
+            families.dedup();
+            families
+        })
     }
 
     /// The smallest register that starts at `offset` and has these bytes.
-    pub fn holding(&self, family: u16, offset: u16, bytes: u16) -> Option<Member> {
+    pub fn holding(&self, family: u16, offset: u16, bytes: u16) -> Option<u32> {
         let mut members = self.families[family as usize].members.iter().copied();
-        members.find(|member| member.offset == offset && member.bytes >= bytes)
+        let found = members.find(|member| member.offset == offset && member.bytes >= bytes)?;
+        Some(found.register.into())
     }
 
     /// How many low bytes of the family survive a call. `None` if all do.
@@ -141,7 +134,7 @@ impl Registers {
         let low = members.iter().rev().filter(|member| member.offset == 0);
         match low
             .enumerate()
-            .find(|(_, member)| preserves(mask, member.register))
+            .find(|(_, member)| preserves(mask, member.register.into()))
         {
             Some((0, _)) => None,
             Some((_, member)) => Some(member.bytes),

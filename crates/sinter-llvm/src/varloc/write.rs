@@ -1,54 +1,63 @@
 //! Turns the solver's ranges into the DWARF writer's history, one source variable after another.
 
-use sinter_varloc::{Cell, CellId, Place, Point, Range};
+use sinter_varloc::{Cell, CellId, Place, Range};
 
 use super::expression::{
     AND, ARG, CONSTU, DEREF, DEREF_SIZE, ENTRY_VALUE, Expression, FRAGMENT, SHR, STACK_VALUE,
     operations, push_offset,
 };
+use super::list::List;
 use super::read::{Home, Reader};
-use super::registers::Member;
 use crate::llvm::varloc::{History, Location, Operand};
 
 pub fn write(reader: &Reader, ranges: &[Range], history: &mut History) {
-    let source = |range: &Range| reader.function.variables[range.variable].source;
-    // Sources are numbered as they first appear, which is the order in which debuggers list them.
-    let keys = ranges
-        .iter()
-        .zip(0u32..)
-        .map(|(range, index)| u64::from(source(range)) << 32 | u64::from(index));
-    let mut order = Vec::from_iter(keys);
-    order.sort_unstable();
+    let function = &reader.function;
+    // Each source's ranges as a linked list, in which an index past the end is the end.
+    let mut firsts = vec![u32::MAX; reader.sources.len()];
+    let mut nexts = vec![u32::MAX; ranges.len()];
+    for (index, range) in ranges.iter().enumerate().rev() {
+        let first = &mut firsts[function.variables[range.variable].source as usize];
+        nexts[index] = std::mem::replace(first, index as u32);
+    }
     let mut writer = Writer {
         reader,
         operands: Vec::new(),
         elements: Vec::new(),
     };
-    let (mut own, mut events, mut opened) = (Vec::new(), Vec::new(), Vec::new());
-    for group in order.chunk_by(|one, other| one >> 32 == other >> 32) {
-        own.clear();
-        own.extend(group.iter().map(|&key| &ranges[key as u32 as usize]));
-        history.begin(source(own[0]));
-        if holds_throughout(reader, &own) {
-            if let Some(location) = writer.location(own[0]) {
+    let mut list = List::new(function);
+    let (mut events, mut opened) = (Vec::new(), Vec::new());
+    // Sources are numbered as they first appear, which is the order in which debuggers list them.
+    for (source, mut next) in (0..).zip(firsts) {
+        let Some(first) = ranges.get(next as usize) else {
+            continue;
+        };
+        list.begin(function.variables[first.variable].scope);
+        while let Some(range) = ranges.get(next as usize) {
+            list.add(range);
+            next = nexts[next as usize];
+        }
+        history.begin(source);
+        let is_whole = (reader.expressions.get(first.expression).fragment).is_none();
+        if is_whole && list.is_throughout() {
+            if let Some(location) = writer.location(first) {
                 history.throughout(&location);
             }
             continue;
         }
         // At one point, closings come first.
         events.clear();
-        for (index, range) in own.iter().enumerate() {
-            events.extend([(range.start, true, index), (range.end, false, index)]);
+        for (index, entry) in list.entries.iter().enumerate() {
+            events.extend([(entry.start, true, index), (entry.end, false, index)]);
         }
         // Only fragments' ranges interleave.
-        if own.iter().any(|range| range.variable != own[0].variable) {
+        if (list.entries.iter()).any(|entry| entry.range.variable != first.variable) {
             events.sort_unstable();
         }
         opened.clear();
-        opened.resize(own.len(), None);
+        opened.resize(list.entries.len(), None);
         for &(point, opens, index) in &events {
             if opens {
-                let location = writer.location(own[index]);
+                let location = writer.location(list.entries[index].range);
                 opened[index] = location.map(|location| history.open(point, &location));
             } else if let Some(entry) = opened[index] {
                 history.close(point, entry);
@@ -58,33 +67,6 @@ pub fn write(reader: &Reader, ranges: &[Range], history: &mut History) {
             history.end();
         }
     }
-}
-
-/// Whether a source variable is whole and in one place in all of its scope, and so needs no list.
-fn holds_throughout(reader: &Reader, ranges: &[&Range]) -> bool {
-    let first = ranges[0];
-    let is_same =
-        |range: &&Range| (range.expression, &range.places) == (first.expression, &first.places);
-    let expression = reader.expressions.get(first.expression);
-    if expression.fragment.is_some() || !ranges.iter().all(is_same) {
-        return false;
-    }
-    let scope = reader.function.variables[first.variable].scope;
-    let mut rest = ranges.iter().peekable();
-    reader.function.scopes[scope]
-        .instructions
-        .iter()
-        .all(|span| {
-            let mut covered = Point::before(span.start);
-            while let Some(range) = rest.peek().filter(|range| range.start <= covered) {
-                covered = covered.max(range.end);
-                if covered >= Point::before(span.end) {
-                    return true;
-                }
-                rest.next();
-            }
-            false
-        })
 }
 
 struct Writer<'a> {
@@ -126,7 +108,7 @@ impl Writer<'_> {
         })
     }
 
-    fn register(&self, cell: CellId, offset: u16, bytes: u16) -> Option<Member> {
+    fn register(&self, cell: CellId, offset: u16, bytes: u16) -> Option<u32> {
         match self.reader.homes[cell] {
             Home::Family(family) => self.reader.registers.holding(family, offset, bytes),
             Home::Object(_) => None,
@@ -137,8 +119,8 @@ impl Writer<'_> {
         let reader = self.reader;
         Some(Operand::register(match place {
             Place::Constant(number) => return Some(reader.constants[number as usize]),
-            Place::Register(part) => self.register(part.cell, part.offset, part.bytes)?.register,
-            Place::Entry { cell, bytes } => self.register(cell, 0, bytes)?.register,
+            Place::Register(part) => self.register(part.cell, part.offset, part.bytes)?,
+            Place::Entry { cell, bytes } => self.register(cell, 0, bytes)?,
             Place::Frame { frame, .. } => reader.stack.frames[frame].register,
             Place::Slot { part, .. } => match reader.function.cells[part.cell] {
                 Cell::Slot(frame) => reader.stack.frames[frame].register,
@@ -198,7 +180,7 @@ impl Writer<'_> {
             Place::Frame { moved, .. } => push_offset(&mut self.elements, -i64::from(moved)),
             Place::Register(part) => {
                 // LLVM would apply a subregister's mask to the operands after it too.
-                self.operands[index] = Operand::register(self.register(part.cell, 0, 8)?.register);
+                self.operands[index] = Operand::register(self.register(part.cell, 0, 8)?);
                 if part.offset + part.bytes > 8 {
                     return None;
                 }
