@@ -75,9 +75,7 @@ pub struct Options {
 /// Who finds where source variables live.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum VarLocations {
-    /// `Sinter` on x86-64, and `Llvm` elsewhere.
     #[default]
-    ByTarget,
     Sinter,
     Llvm,
     /// As `Sinter`, but scopes are solved in a shuffled order and no block is ejected.

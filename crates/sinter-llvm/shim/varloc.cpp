@@ -85,9 +85,64 @@ struct LlvmsTurn : MachineFunctionPass {
   }
 };
 
+// Two of AArch64's passes mistake a debug instruction for code, so the code would depend on the
+// form of debug values. This leaves none where they look.
+struct KeepOutOfTheWay : MachineFunctionPass {
+  static inline char ID;
+
+  KeepOutOfTheWay() : MachineFunctionPass(ID) {}
+  StringRef getPassName() const override { return "Keep debug instructions out of the way"; }
+
+  void getAnalysisUsage(AnalysisUsage &Usage) const override {
+    Usage.setPreservesAll();
+    MachineFunctionPass::getAnalysisUsage(Usage);
+  }
+
+  // The search for an increment to merge stops if a successor's first instruction names the base.
+  static void startWithoutRegisters(MachineBasicBlock &Block) {
+    auto IsRegister = [](const MachineOperand &One) { return One.isReg() && One.getReg(); };
+    if (Block.pred_size() != 1 || Block.empty() || !Block.front().isDebugInstr() ||
+        none_of(Block.front().operands(), IsRegister))
+      return;
+    // The original overrides this value at once, and nothing refers to the number 0.
+    MachineInstr *Blank = Block.getParent()->CloneMachineInstr(&Block.front());
+    for (MachineOperand &One : make_filter_range(Blank->operands(), IsRegister))
+      One.setReg(0);
+    if (Blank->isDebugPHI())
+      Blank->getOperand(1).setImm(0);
+    Block.insert(Block.begin(), Blank);
+  }
+
+  // The scheduler pins whatever comes just before an unwinding directive.
+  static void hoistDirectives(MachineBasicBlock &Block) {
+    MachineInstr *FirstDebug = nullptr;
+    for (MachineInstr &MI : make_early_inc_range(Block)) {
+      if (MI.isDebugInstr())
+        FirstDebug = FirstDebug ? FirstDebug : &MI;
+      else if (FirstDebug && MI.isCFIInstruction())
+        MI.moveBefore(FirstDebug);
+      else
+        FirstDebug = nullptr;
+    }
+  }
+
+  bool runOnMachineFunction(MachineFunction &MF) override {
+    if (!MF.getFunction().getSubprogram() || !MF.getTarget().getTargetTriple().isAArch64())
+      return false;
+    for (MachineBasicBlock &Block : MF) {
+      hoistDirectives(Block);
+      startWithoutRegisters(Block);
+    }
+    return true;
+  }
+};
+
 } // namespace
 
 void VarLocPasses::add(Pass *P) {
+  if (P->getPassName() == "AArch64 load / store optimization pass" ||
+      P->getPassID() == &PostMachineSchedulerID)
+    PassManager::add(new KeepOutOfTheWay);
   if (P->getPassID() == &LiveDebugValuesID) {
     delete P;
     P = new LlvmsTurn(Rust);

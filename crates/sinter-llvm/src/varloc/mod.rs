@@ -56,14 +56,8 @@ impl Locator {
         let outlines_everywhere = (options.llvm_args.iter())
             .map(|argument| argument.to_string_lossy())
             .any(|text| text.contains("-enable-machine-outliner") && !text.ends_with("never"));
-        let mode = match options.var_locations {
-            VarLocations::ByTarget if target == Some(Target::X86) => VarLocations::Sinter,
-            // On AArch64 the form of debug values can change which loads and stores LLVM merges.
-            VarLocations::ByTarget => VarLocations::Llvm,
-            chosen => chosen,
-        };
         Locator {
-            mode,
+            mode: options.var_locations,
             target,
             outlines_everywhere,
             left_to_llvm: FxHashSet::default(),
