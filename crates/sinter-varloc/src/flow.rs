@@ -27,6 +27,17 @@ pub struct Event {
     pub is_leading: bool,
 }
 
+impl Bound {
+    #[inline]
+    fn after(&self, events: &[Event]) -> Bound {
+        let mut table = self.clone();
+        for event in events {
+            table.set(event.variable as usize, event.binding.0);
+        }
+        table
+    }
+}
+
 /// What is assumed of a variable that a cycle changes.
 #[derive(Clone, Copy, PartialEq)]
 enum Carried {
@@ -77,6 +88,18 @@ impl<'a> Flow<'a> {
         events: &[Event],
         mut take: impl FnMut(BlockId, BlockBindings),
     ) {
+        // What only the first block assigns holds in all the others, whatever lies between.
+        if let [head, ref rest @ ..] = *region
+            && events.iter().all(|event| event.block == head)
+        {
+            let start = Bound::new(variables);
+            let end = start.after(events);
+            for &block in rest {
+                let [start, end] = [end.clone(), end.clone()];
+                take(block, BlockBindings { start, end });
+            }
+            return take(head, BlockBindings { start, end });
+        }
         let mut first = 0;
         for group in events.chunk_by(|one, other| one.block == other.block) {
             self.states[group[0].block].events = first..first + group.len();
@@ -89,10 +112,7 @@ impl<'a> Flow<'a> {
                     0 => Bound::new(variables),
                     _ => self.join(machine, block, own),
                 };
-                let mut end = start.clone();
-                for event in own {
-                    end.set(event.variable as usize, event.binding.0);
-                }
+                let end = start.after(own);
                 self.states[block].tables = BlockBindings { start, end };
             }
             let mut revised = false;

@@ -186,14 +186,10 @@ impl<'a> Regions<'a> {
         uses: impl Iterator<Item = BlockId>,
     ) -> &[BlockId] {
         let graph = self.graph;
-        for block in self.blocks.drain(..) {
-            self.taken[block] = false;
-        }
         let Some(head) = graph.common_dominator(sources) else {
             return &[];
         };
-        self.take(head);
-        (uses.filter(|&block| graph.dominates(head, block))).for_each(|block| self.take(block));
+        self.below(head, uses);
         let mut next = 1;
         while let Some(&block) = self.blocks.get(next) {
             next += 1;
@@ -208,6 +204,17 @@ impl<'a> Regions<'a> {
         } else {
             self.blocks.sort_unstable_by_key(|&block| graph.rank[block]);
         }
+        &self.blocks
+    }
+
+    /// `head`, which must be reachable, and then the `uses` that it dominates, in any order.
+    pub fn below(&mut self, head: BlockId, uses: impl Iterator<Item = BlockId>) -> &[BlockId] {
+        let graph = self.graph;
+        for block in self.blocks.drain(..) {
+            self.taken[block] = false;
+        }
+        self.take(head);
+        (uses.filter(|&block| graph.dominates(head, block))).for_each(|block| self.take(block));
         &self.blocks
     }
 

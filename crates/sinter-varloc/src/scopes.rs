@@ -124,7 +124,14 @@ fn solve_into(function: &Function, schedule: Schedule, emit: &mut dyn FnMut(Rang
             .filter(|&&id| resolved.bindings[id] != Binding::NONE)
             .map(|&id| resolved.sites[id].block);
         let uses = blocks_of(scope).inspect(|&block| depths[block] += 1);
-        regions.push(finder.between(sources, uses).iter().copied());
+        let is_in =
+            |block| (assignments[scope].iter()).all(|&id| resolved.sites[id].block == block);
+        let region = match sources.clone().next() {
+            None => &[],
+            Some(only) if is_in(only) && graph.is_reachable(only) => finder.below(only, uses),
+            Some(_) => finder.between(sources, uses),
+        };
+        regions.push(region.iter().copied());
     }
 
     let mut order = depth_first(function, &regions);
