@@ -55,7 +55,7 @@ struct Writer : AsmPrinterHandler {
   std::vector<std::pair<MachineInstr *, Position>> Starts;
   MapVector<uint32_t, MachineInstr *> DuringCalls;
   MachineInstr *Nowhere = nullptr;
-  // Some place in the function's code.
+  // Some place in the function's own code.
   DebugLoc Somewhere;
   Source Current;
   DbgValueHistoryMap::Entries *Entries = nullptr;
@@ -94,10 +94,14 @@ struct Writer : AsmPrinterHandler {
     // The map is the ordering's only member.
     static_assert(sizeof(InstructionOrdering) == sizeof(Ordinals));
     auto &Order = reinterpret_cast<const Ordinals &>(Dwarf->getInstOrdering());
-    if (Subprogram->getUnit()->getEmissionKind() != DICompileUnit::NoDebug)
-      carryScopes(Rust, Dwarf->*Members::Scopes, Order, Function);
-    if (LexicalScope *Whole = (Dwarf->*Members::Scopes).getCurrentFunctionScope())
-      Somewhere = Whole->getRanges().front().first->getDebugLoc();
+    LexicalScopes &Scopes = Dwarf->*Members::Scopes;
+    if (Subprogram->getUnit()->getEmissionKind() != DICompileUnit::NoDebug && !Scopes.empty()) {
+      carryScopes(Rust, Scopes, Order, Function);
+      Somewhere = Scopes.getCurrentFunctionScope()->getRanges().front().first->getDebugLoc();
+      // What is inlined from a unit without debug info has no scope.
+      while (DILocation *Caller = Somewhere.getInlinedAt())
+        Somewhere = Caller;
+    }
     sinter_varloc_solve(Rust, this);
   }
 
