@@ -11,6 +11,7 @@
 //! ```
 
 pub mod csmith;
+pub mod huge;
 mod run;
 mod tools;
 

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use sinter_testkit::Run;
+use sinter_testkit::{Run, huge};
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::Bench;
 use super::link::Linker;
@@ -22,6 +24,7 @@ struct Outcome {
     seconds: f64,
     peak_bytes: f64,
     fallbacks: f64,
+    ranges: f64,
 }
 
 /// Links each program with each solver.
@@ -68,6 +71,49 @@ pub fn memory(bench: &Bench) {
     });
 }
 
+/// One function with five debug values in each block, up to a size that LLVM's pass abandons.
+pub fn scale(bench: &Bench) -> Result<()> {
+    if bench.options.prepare {
+        return Ok(());
+    }
+    for blocks in [2_000, 20_000] {
+        let (text, object) = (bench.scratch("huge.ll"), bench.scratch("huge.o"));
+        fs::write(&text, huge::function(blocks))?;
+        (llvm("opt")?.arg(&text).arg("-o").arg(&object)).try_run()?;
+        let run = |mode| {
+            let mut clang = llvm("clang")?;
+            clang
+                .args(["-flto", "-no-pie", huge::LINK_FLAGS])
+                .arg(&object);
+            clang.arg(files::flag("--ld-path=", &bench.sinter.ld()));
+            clang.arg("-o").arg(bench.scratch(mode));
+            solve(bench, clang.env_remove("SINTER_CACHE_DIR"), "-Wl,", mode)
+        };
+        let (base, ours, peer) = (run("none")?, run("sinter")?, run("llvm")?);
+        ensure!(ours.fallbacks == 0.0, "the function was left to LLVM");
+        let row = |figure, unit, [ours, peer]: [f64; 2], goal| {
+            let what = format!("{blocks} blocks: {figure}");
+            report::row(&what, unit, &[ours], &[peer], goal);
+        };
+        let seconds = [ours.seconds, peer.seconds];
+        row("time", Unit::Seconds, seconds, Goal::Faster(None));
+        let added = [&ours, &peer].map(|outcome| outcome.peak_bytes - base.peak_bytes);
+        row("added memory", Unit::Bytes, added, Goal::Share(None));
+        let covered = [covered_bytes(&ours.file)?, covered_bytes(&peer.file)?];
+        row(
+            "covered scope bytes",
+            Unit::Count,
+            covered,
+            Goal::Share(None),
+        );
+        report::fact(
+            &format!("{blocks} blocks: ranges"),
+            &ours.ranges.to_string(),
+        );
+    }
+    Ok(())
+}
+
 fn compare(bench: &Bench, program: Program, variant: Variant) -> Result<()> {
     let is_native = variant == Variant::Full;
     let name = format!("{program}{}", if is_native { "" } else { ", AArch64" });
@@ -107,13 +153,11 @@ fn compare(bench: &Bench, program: Program, variant: Variant) -> Result<()> {
         "{name} has less coverage than LLVM gives it"
     );
     if !bench.options.unchecked {
-        let is_same = code(&ours.file)? == code(&peer.file)?;
-        let outcome = if is_same { "identical" } else { "DIFFERS" };
-        report::fact(&format!("{name}: .text"), outcome);
         ensure!(
-            is_same || !is_native,
+            code(&ours.file)? == code(&peer.file)?,
             "the code of {name} depends on the solver"
         );
+        report::fact(&format!("{name}: .text"), "identical");
         bench.check_dwarf(program, &ours.file)?;
         run("checked")?;
     }
@@ -127,16 +171,17 @@ fn link(
     mode: &str,
     flags: &[&str],
 ) -> Result<Outcome> {
+    let link = bench.link(program, variant)?;
+    let mut command = link.command(bench, Linker::Sinter, &bench.scratch(mode))?;
+    solve(bench, command.arg("--threads=1").args(flags), "", mode)
+}
+
+/// Runs a link whose output is the scratch file `mode`. `prefix` passes an option to the linker.
+fn solve(bench: &Bench, command: &mut Command, prefix: &str, mode: &str) -> Result<Outcome> {
     let (file, stats) = (bench.scratch(mode), bench.scratch("stats.json"));
-    let mut command = bench
-        .link(program, variant)?
-        .command(bench, Linker::Sinter, &file)?;
     command
-        .arg(format!("--sinter-var-locations={mode}"))
-        .arg("--threads=1")
-        .args(flags);
-    command
-        .arg(files::flag("--sinter-stats=", &stats))
+        .arg(format!("{prefix}--sinter-var-locations={mode}"))
+        .arg(files::flag(&format!("{prefix}--sinter-stats="), &stats))
         .try_run()?;
     let stats: Value = serde_json::from_str(&files::read(&stats)?)?;
     let number = |path| stats.pointer(path).and_then(Value::as_f64).context(path);
@@ -145,6 +190,7 @@ fn link(
         seconds: number("/var_locations/seconds")?,
         peak_bytes: number("/peak_bytes/largest_worker")?,
         fallbacks: number("/var_locations/fallbacks")?,
+        ranges: number("/var_locations/ranges")?,
     })
 }
 

@@ -92,6 +92,8 @@ enum Area {
     Locations,
     /// Variable locations: the memory that the solver adds, against LLVM's pass
     LocationMemory,
+    /// Variable locations: one function of up to 20,000 blocks, against LLVM's pass
+    LocationScale,
     /// Merging of globals on AArch64: ADRPs, sizes and executed instructions
     GlobalMerge,
     /// With a profile: each inlining policy, against clang's PGO with full LTO
@@ -170,6 +172,7 @@ pub fn run(options: &Options) -> Result<()> {
             Area::Locations => locations::programs(&bench),
             Area::GlobalMerge => globals::programs(&bench),
             Area::LocationMemory => locations::memory(&bench),
+            Area::LocationScale => bench.attempt(locations::scale(&bench)),
             Area::Guided => guided::policies(&bench),
             Area::GuidedLink => guided::link_time(&bench),
             Area::Training => guided::training(&bench),

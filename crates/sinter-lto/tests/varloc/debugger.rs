@@ -17,7 +17,15 @@ use crate::program::STOP_LABEL;
 pub struct Tally {
     pub stops: usize,
     pub right: usize,
-    pub wrong: Vec<String>,
+    pub wrong: Vec<Wrong>,
+}
+
+#[derive(Debug)]
+pub struct Wrong {
+    /// The variable and what gdb showed.
+    pub claim: String,
+    #[expect(dead_code, reason = "failures print it")]
+    context: String,
 }
 
 struct Emulator(Child);
@@ -59,9 +67,10 @@ pub fn compare(target: Target, program: &Path, log: &str, stops: usize) -> Tally
                 Some(&right) if right == value => tally.right += 1,
                 right => {
                     let place = shown.lines().next().unwrap_or_default();
-                    tally
-                        .wrong
-                        .push(format!("{name} is {right:?}, not {value}, at {place}"));
+                    tally.wrong.push(Wrong {
+                        claim: format!("{name} = {value}"),
+                        context: format!("the log has {right:?}, at {place}"),
+                    });
                 }
             }
         }

@@ -3,16 +3,16 @@
 mod debugger;
 mod program;
 
-use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
-use sinter_testkit::{Run, llvm};
+use sinter_testkit::{Run, huge, llvm};
 use tempfile::TempDir;
 
 use debugger::Tally;
+use program::STOP_LABEL;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Target {
@@ -53,6 +53,33 @@ impl Case {
         }
         clang.args(&self.flags);
         clang
+    }
+
+    /// Replaces the bitcode.
+    fn assemble(&self, text: &str) {
+        fs::write(self.path("a.ll"), text).unwrap();
+        self.inspect("opt", "-o=a.o", "a.ll");
+    }
+
+    /// Has LLVM's splitter move blocks to a cold section, as in a link with a profile. Every block
+    /// that not all calls reach counts as cold, so the debugger stops in many.
+    fn with_cold_code(mut self) -> Case {
+        let text = self.inspect("llvm-dis", "-o=-", "a.o");
+        let lines = text.lines().map(|line| match line.strip_suffix('{') {
+            Some(start) if line.starts_with("define ") => format!("{start}!prof !999999 {{\n"),
+            _ => format!("{line}\n"),
+        });
+        let count = "!999999 = !{!\"function_entry_count\", i64 1000}";
+        self.assemble(&(String::from_iter(lines) + count));
+        let options = "-Wl,-mllvm,-enable-split-machine-functions,-mllvm,-mfs-count-threshold=900";
+        self.flags.push(options.to_owned());
+        self
+    }
+
+    fn stops_in_cold_code(&self) -> bool {
+        let symbols = self.inspect("llvm-nm", "--numeric-sort", "checked");
+        let names = Vec::from_iter(symbols.lines().filter(|line| !line.contains(" $")));
+        (names.windows(2)).any(|pair| pair[0].ends_with(".cold") && pair[1].contains(STOP_LABEL))
     }
 
     /// Links the program `mode`, and returns the solver's statistics.
@@ -118,13 +145,8 @@ impl Case {
     fn agrees_with_its_log(&self) {
         self.link_both();
         let log = self.log();
-        let mut tally = self.debug("checked", &log);
-        if !tally.wrong.is_empty() {
-            // Instruction selection itself misplaces a value now and then, for both solvers.
-            let shared = self.debug("llvm", &log).wrong;
-            tally.wrong.retain(|wrong| !shared.contains(wrong));
-        }
-        assert!(tally.wrong.is_empty(), "{}", tally.wrong.join("\n"));
+        let tally = self.debug("checked", &log);
+        assert!(tally.wrong.is_empty(), "{:#?}", tally.wrong);
         assert!(
             tally.stops >= 100 && tally.right > 5 * tally.stops,
             "{tally:?}"
@@ -135,14 +157,15 @@ impl Case {
 const STOPS: usize = 200;
 
 /// Keeps variables in registers, but leaves out most passes that move or drop debug values. So the
-/// solver's input is mostly true.
+/// solver's input is true of these programs, and no value may be wrong.
 const FAITHFUL: [&str; 5] = [
     "-Xclang",
     "-disable-llvm-passes",
     "-Xlinker",
     "--lto-newpm-passes=always-inline,function(sroa,early-cse)",
     "-Wl,-mllvm,-disable-cgp,-mllvm,-enable-misched=false,-mllvm,-enable-post-misched=false,\
-     -mllvm,-disable-machine-sink",
+     -mllvm,-disable-machine-sink,-mllvm,-enable-tail-merge=false,\
+     -mllvm,-aarch64-enable-atomic-cfg-tidy=false",
 ];
 
 /// `SINTER_VARLOC_SEED` asks for other programs.
@@ -160,36 +183,35 @@ fn faithful(target: Target, seed: u64, throws: bool, flags: &[&str]) -> Case {
 }
 
 /// Leaves the first two blocks of each function hot, and the rest cold.
-fn split_hot_from_cold(mut case: Case) {
+fn dwarf_5_and_block_sections(target: Target) {
+    let flags = ["-gdwarf-5", "-Wl,--lto-basic-block-sections=hot.txt"];
+    let case = faithful(target, 105, false, &flags);
     let list = ["f0", "f2", "f4", "f6"].map(|name| format!("f {name}\nc 0 1\n"));
     fs::write(case.path("hot.txt"), format!("v1\n{}", list.concat())).unwrap();
-    case.flags
-        .push("-Wl,--lto-basic-block-sections=hot.txt".to_owned());
     case.agrees_with_its_log();
-    assert!(
-        case.inspect("llvm-nm", "--defined-only", "checked")
-            .contains(".cold")
-    );
+    assert!(case.stops_in_cold_code());
 }
 
-fn dwarf_5_and_cold_code(target: Target) {
-    split_hot_from_cold(faithful(target, 5, false, &["-gdwarf-5"]));
-}
-
-fn dwarf_4_and_exceptions(target: Target) {
-    faithful(target, 2, true, &["-gdwarf-4"]).agrees_with_its_log();
+fn dwarf_4_exceptions_and_cold_code(target: Target) {
+    let case = faithful(target, 102, true, &["-gdwarf-4"]).with_cold_code();
+    case.agrees_with_its_log();
+    assert!(case.stops_in_cold_code());
 }
 
 fn split_dwarf_4_and_cold_code(target: Target) {
-    split_hot_from_cold(faithful(target, 3, false, &["-gdwarf-4", "-gsplit-dwarf"]));
+    let case = faithful(target, 8, false, &["-gdwarf-4", "-gsplit-dwarf"]).with_cold_code();
+    case.agrees_with_its_log();
+    assert!(case.stops_in_cold_code());
 }
 
 /// gdb 13 misreads the lists of split DWARF 5, so these are compared with the ones that it has read.
-fn split_dwarf_5_and_frame_pointers(target: Target) {
+fn split_dwarf_5_frame_pointers_and_cold_code(target: Target) {
     let flags = ["-gdwarf-5", "-fno-omit-frame-pointer"];
-    let whole = faithful(target, 4, false, &flags);
+    let whole = faithful(target, 4, false, &flags).with_cold_code();
     whole.agrees_with_its_log();
+    assert!(whole.stops_in_cold_code());
     let split = faithful(target, 4, false, &[flags[0], flags[1], "-gsplit-dwarf"]);
+    let split = split.with_cold_code();
     split.link("checked");
     let entries = |case: &Case, file| {
         let mut dump = llvm("llvm-dwarfdump");
@@ -206,20 +228,26 @@ fn split_dwarf_5_and_frame_pointers(target: Target) {
     assert!(expected.len() > 100 && expected == entries(&split, "checked-dwo/0.dwo"));
 }
 
-/// The optimizer leaves some variables with stale values, which no solver can know.
+/// The optimizer leaves some variables with stale values, which no solver can know. A wrong value
+/// is laid to it only if LLVM's pass finds it too in the same input, and only one in ten is.
 fn the_whole_optimizer(target: Target) {
-    let case = generated(target, 1, false, &[]);
+    let mut case = generated(target, 201, false, &["-Wl,--lto-newpm-passes=lto<O2>"]);
     case.link_both();
-    let log = case.log();
-    let (ours, theirs) = (case.debug("checked", &log), case.debug("llvm", &log));
-    assert!(ours.right > theirs.right);
-    assert!(
-        ours.wrong.len() * theirs.right <= theirs.wrong.len() * ours.right,
-        "{ours:?}"
-    );
     assert!(case.covered_bytes("checked") > case.covered_bytes("llvm"));
     case.link("unejected");
     assert!(fs::read(case.path("unejected")).unwrap() == fs::read(case.path("checked")).unwrap());
+
+    (case.flags).push("-Wl,-mllvm,-experimental-debug-variable-locations".to_owned());
+    case.link("llvm");
+    let log = case.log();
+    let (ours, theirs) = (case.debug("checked", &log), case.debug("llvm", &log));
+    assert!(ours.right > theirs.right);
+    for wrong in &ours.wrong {
+        let is_shared = (theirs.wrong.iter()).any(|other| other.claim == wrong.claim);
+        assert!(is_shared, "{wrong:?}");
+    }
+    assert!(ours.wrong.len() * 10 <= ours.right);
+    assert!(ours.wrong.len() * theirs.right <= theirs.wrong.len() * ours.right);
 }
 
 macro_rules! on_both_targets {
@@ -239,10 +267,10 @@ macro_rules! on_both_targets {
 }
 
 on_both_targets!(
-    dwarf_5_and_cold_code,
-    dwarf_4_and_exceptions,
+    dwarf_5_and_block_sections,
+    dwarf_4_exceptions_and_cold_code,
     split_dwarf_4_and_cold_code,
-    split_dwarf_5_and_frame_pointers,
+    split_dwarf_5_frame_pointers_and_cold_code,
     the_whole_optimizer,
     unoptimized_code
 );
@@ -259,6 +287,31 @@ fn unoptimized_code(target: Target) {
     assert!(dwarf.contains("DW_AT_location"), "{dwarf}");
 }
 
+/// LLVM's passes would merge the increment, and order the call's arguments, by the debug values.
+#[test]
+fn aarch64_code_does_not_depend_on_debug_values() {
+    let source = r#"
+        extern "C" {
+        extern void *stdout, *stderr, *calloc(unsigned long, unsigned long);
+        int fflush(void *), fprintf(void *, const char *, ...);
+        __attribute__((used)) void **table(int rows, int columns) {
+          void **all = (void **)calloc(rows + 1, 8);
+          for (int row = 0; row < rows; row++)
+            if (!(all[row] = calloc(columns, 8))) { fflush(stderr); __builtin_abort(); }
+          return all;
+        }
+        __attribute__((used)) void report(const char *file, int line) {
+          fflush(stdout);
+          fprintf(stderr, "%s, line %d", file, line);
+        } }
+        int main() {}"#;
+    let case = Case::new(Target::AArch64, source, &[]);
+    case.link_both();
+    let plain = Case::new(Target::AArch64, source, &["-g0"]);
+    plain.link("none");
+    assert!(case.code("checked") == plain.code("none"));
+}
+
 #[test]
 fn outlined_functions_go_to_llvm_and_are_counted() {
     let case = generated(Target::AArch64, 6, false, &["-Oz"]);
@@ -267,81 +320,10 @@ fn outlined_functions_go_to_llvm_and_are_counted() {
     assert!(fs::read(case.path("sinter")).unwrap() == fs::read(case.path("llvm")).unwrap());
 }
 
-/// A function of 20,000 blocks in which five variables are assigned 100,000 times. Its first block
-/// assigns `lasting`, and so only a solver can say where that is in the others.
-fn huge_function() -> String {
-    let mut text = "
-        target triple = \"x86_64-pc-linux-gnu\"
-        @cell = global i32 0
-        define i32 @main(i32 %count) !dbg !3 {
-          %lasting = load volatile i32, ptr @cell, !dbg !5
-          #dbg_value(i32 %lasting, !10, !DIExpression(), !5)
-          br label %b0\n"
-        .to_owned();
-    const BLOCKS: usize = 20_000;
-    for block in 0..BLOCKS {
-        writeln!(
-            text,
-            "b{block}: %v{block} = load volatile i32, ptr @cell, !dbg !5"
-        )
-        .unwrap();
-        for variable in 11..16 {
-            let addend = if variable == 11 {
-                1 + block % 2
-            } else {
-                variable
-            };
-            let sum = format!("DW_OP_plus_uconst, {addend}, DW_OP_stack_value");
-            writeln!(
-                text,
-                "#dbg_value(i32 %v{block}, !{variable}, !DIExpression({sum}), !5)"
-            )
-            .unwrap();
-        }
-        let (next, far) = (block + 1, (block + 2).min(BLOCKS));
-        writeln!(text, "%c{block} = icmp eq i32 %v{block}, {block}, !dbg !5").unwrap();
-        writeln!(
-            text,
-            "br i1 %c{block}, label %b{next}, label %b{far}, !dbg !5"
-        )
-        .unwrap();
-    }
-    writeln!(
-        text,
-        "b{BLOCKS}: store volatile i32 1, ptr @cell, !dbg !5\nret i32 %lasting, !dbg !5 }}"
-    )
-    .unwrap();
-    text += "
-        !llvm.dbg.cu = !{!0}
-        !llvm.module.flags = !{!2}
-        !0 = distinct !DICompileUnit(language: DW_LANG_C99, file: !1, emissionKind: FullDebug, isOptimized: true)
-        !1 = !DIFile(filename: \"huge.c\", directory: \".\")
-        !2 = !{i32 2, !\"Debug Info Version\", i32 3}
-        !3 = distinct !DISubprogram(name: \"main\", file: !1, line: 1, type: !6, unit: !0, spFlags: DISPFlagDefinition | DISPFlagOptimized)
-        !4 = !DIBasicType(name: \"int\", size: 32, encoding: DW_ATE_signed)
-        !5 = !DILocation(line: 2, scope: !3)
-        !6 = !DISubroutineType(types: !{!4})
-        !10 = !DILocalVariable(name: \"lasting\", scope: !3, type: !4)\n";
-    for variable in 11..16 {
-        writeln!(
-            text,
-            "!{variable} = !DILocalVariable(name: \"v{variable}\", scope: !3, type: !4)"
-        )
-        .unwrap();
-    }
-    text
-}
-
 #[test]
 fn a_function_that_llvm_abandons_gets_its_locations() {
-    // Other passes are slow on such a function, and are not under test.
-    let flags = ["-Wl,--lto-O0,--lto-CGO1,-mllvm,-disable-cgp,-mllvm,-disable-block-placement"];
-    let case = Case::new(Target::X86, "", &flags);
-    fs::write(case.path("a.ll"), huge_function()).unwrap();
-    let mut opt = llvm("opt");
-    opt.args(["-passes=verify", "a.ll", "-o", "a.o"])
-        .current_dir(&case.folder)
-        .run();
+    let case = Case::new(Target::X86, "", &[huge::LINK_FLAGS]);
+    case.assemble(&huge::function(20_000));
     let stats = case.link("sinter");
     assert!(
         stats["fallbacks"] == 0 && stats["ranges"].as_u64() > Some(19_000),

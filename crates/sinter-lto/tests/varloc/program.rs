@@ -3,6 +3,8 @@
 //! Built with `-DLOGGING`, a program prints `name = value` for its variables before each call and
 //! stop, and `stop` at each stop. Built without, it is the same program with a labelled `nop` at
 //! each stop, so its variables die, spill and move as the optimizer likes. No name is used twice.
+//!
+//! Instruction selection moves debug values within a block, so stops and calls start blocks.
 
 use std::fmt::Write;
 
@@ -18,12 +20,13 @@ typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long u64;
 volatile u64 input = 0x9e3779b97f4a7c15, output;
+#define BORDER { __label__ border; border:; }
 #ifdef LOGGING
 #define LOG(name, value) printf(#name " = %lu\n", (u64)(value));
 #define STOP printf("stop\n");
 #else
 #define LOG(name, value)
-#define STOP asm volatile("stop_here_%=: nop" ::: "memory");
+#define STOP BORDER asm volatile("stop_here_%=: nop" ::: "memory"); BORDER
 #endif
 "#;
 
@@ -148,7 +151,10 @@ impl Generator {
         let kinds = self.functions[function].clone();
         let arguments = Vec::from_iter(kinds.into_iter().map(|kind| self.value(kind)));
         self.log();
-        let call = format!("{result} = f{function}({}) & 4095;", arguments.join(", "));
+        let call = format!(
+            "BORDER {result} = f{function}({}) & 4095;",
+            arguments.join(", ")
+        );
         if !self.throws {
             return self.line(call);
         }
