@@ -193,7 +193,8 @@ unsafe fn calls(value: LLVMValueRef, function: LLVMValueRef) -> bool {
     unsafe { !LLVMIsACallInst(value).is_null() && LLVMGetCalledValue(value) == function }
 }
 
-/// Whether `value` goes nowhere but into calls of `function`, directly or through phis.
+/// Whether `value` goes nowhere but into calls of `function`, directly or through
+/// instructions whose result can only become true if it does.
 ///
 /// # Safety
 /// `value` is a live instruction.
@@ -206,7 +207,13 @@ unsafe fn only_feeds(value: LLVMValueRef, function: LLVMValueRef) -> bool {
                 .into_iter()
                 .filter(|&user| !calls(user, function))
             {
-                if LLVMIsAPHINode(user).is_null() {
+                use llvm_sys::LLVMOpcode::*;
+                let passes_on = match LLVMGetInstructionOpcode(user) {
+                    LLVMPHI | LLVMFreeze | LLVMAnd | LLVMOr => true,
+                    LLVMSelect => LLVMGetOperand(user, 0) != value,
+                    _ => false,
+                };
+                if !passes_on {
                     return false;
                 } else if seen.insert(user) {
                     open.push(user);

@@ -2,6 +2,7 @@
 
 mod body;
 mod resumes;
+mod type_tests;
 
 pub use body::CALL_COST;
 
@@ -138,6 +139,8 @@ impl Gatherer<'_> {
             let mut visitor = body::BodyFacts::new(self, body);
             body.walk(operands, &mut visitor)?;
             visitor.finish();
+            self.facts.checks_types =
+                self.facts.checks_types && !type_tests::are_only_assumed(self.program, id);
         }
         // Clearing a table costs its capacity, which one huge definition would leave to all the rest.
         self.positions.clear();
