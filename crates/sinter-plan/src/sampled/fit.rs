@@ -1,9 +1,9 @@
 //! Finds the odds of a function's branches that best explain where its samples fell.
 //!
 //! The odds determine how often a call visits each block. A block should get samples in proportion
-//! to its visits times its cost, with Poisson's noise. We look for the most likely odds, held near
-//! a prior that weighs as much as a few samples. So a block without samples counts as rare only as
-//! far as it would have had some, and the counts always conserve flow.
+//! to its visits times its cost, with Poisson's noise and an error in the cost. We look for the most
+//! likely odds, held near a prior that weighs as much as a few samples. So a block without samples
+//! counts as rare only as far as it would have had some, and the counts always conserve flow.
 //!
 //! One elimination pass over the blocks gives the visits, and also the slope of the likelihood in
 //! every edge. The odds climb it by resilient propagation: each has its own step, which grows while
@@ -16,6 +16,9 @@ const FIRST_STEP: f64 = 0.1;
 const LARGEST_STEP: f64 = 1.0;
 /// A smaller slope, in samples, is a rounding error.
 const FLAT: f64 = 1e-7;
+/// Costs are guesses, so however many samples a block has, they count only about as much as if each
+/// unit of its cost had this many.
+const TRUSTED_TICKS: f64 = 2.0;
 const LEAST_ODDS: f64 = 1e-9;
 /// A loop that never ends is taken to repeat this often.
 const MOST_REPEATS: f64 = 1e8;
@@ -140,18 +143,27 @@ fn climb((step, direction): &mut (f64, f64), slope: f64) -> f64 {
 
 impl Observations {
     /// By block, how the logarithm of the likelihood changes with its visits.
-    fn slopes(&self, visits: &[f64], entries: f64) -> Vec<f64> {
-        let mut slopes: Vec<f64> = self.costs.iter().map(|cost| -entries * cost).collect();
+    fn slopes(&self, visits: &[f64], mut entries: f64) -> Vec<f64> {
+        let mut pulls = vec![0.0; visits.len()];
         for Clue { ticks, blocks } in &self.clues {
             let parts = blocks
                 .iter()
                 .map(|&(block, cost)| visits[block as usize] * cost);
             let expected = parts.sum::<f64>().max(1e-100);
             for &(block, cost) in blocks {
-                slopes[block as usize] += ticks * cost / expected;
+                pulls[block as usize] += ticks * cost / expected;
             }
         }
-        slopes
+        let trust = |visits: f64, entries: f64| 1.0 / (1.0 + entries * visits / TRUSTED_TICKS);
+        // The likeliest number of entries depends a little on the trust, and that on it.
+        for _ in 0..3 {
+            let trusted: Vec<f64> = visits.iter().map(|&it| it * trust(it, entries)).collect();
+            entries = dot(&trusted, &pulls) / dot(&trusted, &self.costs);
+        }
+        let blocks = visits.iter().zip(pulls).zip(&self.costs);
+        blocks
+            .map(|((&visits, pull), cost)| trust(visits, entries) * (pull - entries * cost))
+            .collect()
     }
 }
 
@@ -316,7 +328,7 @@ mod tests {
             let ticks: Vec<f64> = (visits.iter().zip(&costs))
                 .map(|(a, b)| 1e4 * a * b)
                 .collect();
-            let fit = network.fit(&observe(&ticks, costs), &odds(&network, || 1.0), 1.0);
+            let fit = network.fit(&observe(&ticks, costs), &odds(&network, || 1.0), 0.01);
             for (found, exact) in fit.visits.iter().zip(&visits) {
                 assert!(is_near(found * fit.entries, 1e4 * exact, 0.1), "{seed}");
             }
@@ -331,6 +343,6 @@ mod tests {
             network.fit(&seen, &[0.5, 0.5, 1.0], 1.0).odds[0]
         };
         assert!((0.4..0.5).contains(&taken(0.1)));
-        assert!((1e-4..1e-3).contains(&taken(1000.0)));
+        assert!((1e-5..1e-2).contains(&taken(1000.0)));
     }
 }

@@ -59,6 +59,8 @@ pub struct Locator<'l> {
     pub calls: Vec<Call>,
     call_ids: HashMap<Call, CallId>,
     frames: HashMap<(u32, Id), Arc<Path>>,
+    /// By function and indirect site, the targets that an earlier look at the stacks found.
+    targets: HashMap<(Id, u32), Vec<Id>>,
     routes: HashMap<(Point, Option<Id>), Vec<Option<CallId>>>,
 }
 
@@ -134,8 +136,32 @@ impl<'l> Locator<'l> {
             calls: Vec::new(),
             call_ids: HashMap::new(),
             frames: HashMap::new(),
+            targets: HashMap::new(),
             routes: HashMap::new(),
         }
+    }
+
+    /// Looks at all stacks once. A function that is called indirectly and makes a tail call is on
+    /// few of them, and can be filled into the others only when those have been seen.
+    pub fn learn_targets(&mut self) {
+        for stack in self.samples.stacks.keys() {
+            self.path(stack);
+        }
+        let mut targets = HashMap::<_, Vec<Id>>::new();
+        for call in &self.calls {
+            let code = &self.known_body(call.caller).code;
+            if let [site] = call.sites[..]
+                && code.is_indirect(code.site(site))
+            {
+                targets
+                    .entry((call.caller, site))
+                    .or_default()
+                    .extend(call.callee);
+            }
+        }
+        self.targets = targets;
+        self.routes.retain(|_, route| route[..] != [None]);
+        self.frames.clear();
     }
 
     /// `stack` lists frames from the innermost.
@@ -302,9 +328,15 @@ impl<'l> Locator<'l> {
                         body.code.is_indirect(call(site)) && call(site).ty == ty
                     });
                 }
-                for next in sites.iter().filter_map(|&site| self.callee(&body, site)) {
+                let leads_to = |site: u32| {
+                    let seen = self.targets.get(&(caller, site)).into_iter().flatten();
+                    seen.copied().chain(self.callee(&body, site))
+                };
+                for next in sites.iter().flat_map(|&site| leads_to(site)) {
                     if searched.len() < MOST_SEARCHED && searched.insert(next) {
-                        deeper.extend(direct(Some(next)).map(|route| (next, None, route)));
+                        let route =
+                            through(Some(next), &|site| leads_to(site).any(|it| it == next));
+                        deeper.extend(route.map(|route| (next, None, route)));
                     }
                 }
             }

@@ -80,6 +80,7 @@ fn estimate(
     samples: &Samples,
 ) -> (Profile, Stats) {
     let mut locator = Locator::new(analysis, stand_ins, samples);
+    locator.learn_targets();
     let mut tallies = Vec::from_iter(tally::count(&mut locator, samples));
     tallies.sort_by_key(|(id, _)| id.index());
     let mut clues = Clues {
