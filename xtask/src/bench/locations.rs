@@ -43,28 +43,17 @@ pub fn programs(bench: &Bench) {
 pub fn memory(bench: &Bench) {
     bench.each_program(&[Program::Mafft, Program::Spass], |program| {
         for (shape, flags) in [("", &[][..]), (" as one Job", &[ONE_JOB][..])] {
-            let run = |mode| link(bench, program, Variant::Full, mode, flags);
-            let (base, peer) = (run("none")?.peak_bytes, run("llvm")?);
+            let peak = |mode| {
+                let mut command = link(bench, program, Variant::Full, mode)?;
+                // Otherwise freed memory stays for a while, and the peak depends on the clock.
+                command.args(flags).env("MIMALLOC_PURGE_DELAY", "0");
+                anyhow::Ok(solve(bench, &mut command, "", mode)?.peak_bytes)
+            };
+            let (base, peer) = (peak("none")?, peak("llvm")?);
             for (mode, bound) in [("sinter", Some(0.25)), ("unejected", None)] {
-                let ours = run(mode)?;
-                let what = |figure| format!("{program}{shape}, {mode}: {figure}");
-                let added = [&ours, &peer].map(|outcome| [outcome.peak_bytes - base]);
-                let (memory, time) = (what("added memory"), what("time"));
-                report::row(
-                    &memory,
-                    Unit::Bytes,
-                    &added[0],
-                    &added[1],
-                    Goal::Share(bound),
-                );
-                let seconds = ([ours.seconds], [peer.seconds]);
-                report::row(
-                    &time,
-                    Unit::Seconds,
-                    &seconds.0,
-                    &seconds.1,
-                    Goal::Faster(None),
-                );
+                let what = format!("{program}{shape}, {mode}: added memory");
+                let (ours, goal) = (peak(mode)? - base, Goal::Share(bound));
+                report::row(&what, Unit::Bytes, &[ours], &[peer - base], goal);
             }
         }
         Ok(())
@@ -99,17 +88,13 @@ pub fn scale(bench: &Bench) -> Result<()> {
         row("time", Unit::Seconds, seconds, Goal::Faster(None));
         let added = [&ours, &peer].map(|outcome| outcome.peak_bytes - base.peak_bytes);
         row("added memory", Unit::Bytes, added, Goal::Share(None));
-        let covered = [covered_bytes(&ours.file)?, covered_bytes(&peer.file)?];
-        row(
-            "covered scope bytes",
-            Unit::Count,
-            covered,
-            Goal::Share(None),
-        );
-        report::fact(
-            &format!("{blocks} blocks: ranges"),
-            &ours.ranges.to_string(),
-        );
+        for (figure, count) in [
+            ("ranges", ours.ranges),
+            ("covered scope bytes", covered_bytes(&ours.file)?),
+            ("covered scope bytes, LLVM", covered_bytes(&peer.file)?),
+        ] {
+            report::fact(&format!("{blocks} blocks: {figure}"), &count.to_string());
+        }
     }
     Ok(())
 }
@@ -121,7 +106,7 @@ fn compare(bench: &Bench, program: Program, variant: Variant) -> Result<()> {
     if bench.options.prepare {
         return Ok(());
     }
-    let run = |mode| link(bench, program, variant, mode, &[]);
+    let run = |mode| solve(bench, &mut link(bench, program, variant, mode)?, "", mode);
     let pairs = (0..bench.options.pairs).map(|_| Ok((run("sinter")?, run("llvm")?)));
     let (ours, peer): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
     let seconds = [&ours, &peer].map(|all| Vec::from_iter(all.iter().map(|one| one.seconds)));
@@ -164,16 +149,11 @@ fn compare(bench: &Bench, program: Program, variant: Variant) -> Result<()> {
     Ok(())
 }
 
-fn link(
-    bench: &Bench,
-    program: Program,
-    variant: Variant,
-    mode: &str,
-    flags: &[&str],
-) -> Result<Outcome> {
+fn link(bench: &Bench, program: Program, variant: Variant, mode: &str) -> Result<Command> {
     let link = bench.link(program, variant)?;
     let mut command = link.command(bench, Linker::Sinter, &bench.scratch(mode))?;
-    solve(bench, command.arg("--threads=1").args(flags), "", mode)
+    command.arg("--threads=1");
+    Ok(command)
 }
 
 /// Runs a link whose output is the scratch file `mode`. `prefix` passes an option to the linker.
