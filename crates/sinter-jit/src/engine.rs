@@ -66,6 +66,7 @@ pub struct State {
     /// The functions that have first-tier code, in the order in which they got it.
     pub loaded: Vec<u32>,
     pub guesses: BinaryHeap<Guess>,
+    pub last_demand: Option<Instant>,
     /// What deserves the second tier now. The most deserving comes last.
     pub hot: Vec<u32>,
     /// What stress asks for.

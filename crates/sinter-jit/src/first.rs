@@ -74,6 +74,7 @@ impl Engine {
             return Ok(());
         }
         state.function(stub).chance = CERTAIN;
+        state.last_demand = Some(Instant::now());
         while state.function(stub).code().is_none() {
             state = match &state.function(stub).first {
                 First::Failed(cause) => {
@@ -85,6 +86,7 @@ impl Engine {
             };
         }
         state.publish(stub, true);
+        state.last_demand = Some(Instant::now());
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use sinter_llvm::jit::{self, QuickCompiler};
+use sinter_llvm::jit::{Optimizer, QuickCompiler};
 use sinter_plan::guided::Evidence;
 use sinter_plan::running::{Advice, Advisor};
 use sinter_profile::Profile;
@@ -20,6 +20,8 @@ use crate::stats::{Event, Reason, Tier};
 const BATCH_INSTRUCTIONS: u32 = 800;
 /// What any function costs, in instructions.
 const OVERHEAD: u32 = 40;
+/// The program counts as waiting for this long after it last did.
+const WAITING: Duration = Duration::from_micros(500);
 /// A saved profile makes a function hot if this many blocks ran for each byte of its bitcode.
 const WARM_BLOCKS_PER_BYTE: u64 = 100;
 
@@ -33,15 +35,22 @@ pub struct Task {
 
 impl Engine {
     pub fn work(&self) -> ! {
-        let mut compiler = QuickCompiler::default();
+        let (mut compiler, mut optimizer) = (QuickCompiler::default(), Optimizer::default());
         let mut state = self.state();
         loop {
-            let tasks = self.claim_tasks(&mut state);
+            // While the program keeps waiting for first code, that is what holds it up.
+            let is_waiting = state.last_demand.is_some_and(|it| it.elapsed() < WAITING);
+            let guess = is_waiting.then(|| state.next_guess()).flatten();
+            let tasks = if guess.is_none() {
+                self.claim_tasks(&mut state)
+            } else {
+                Vec::new()
+            };
             state = if !tasks.is_empty() {
                 drop(state);
-                self.optimize_batch(&tasks);
+                self.optimize_batch(&mut optimizer, &tasks);
                 self.state()
-            } else if let Some(stub) = state.next_guess() {
+            } else if let Some(stub) = guess.or_else(|| state.next_guess()) {
                 self.compile_quickly(state, &mut compiler, stub, Reason::Expected)
             } else {
                 self.has_work.wait(state).expect("a panic ends the server")
@@ -68,14 +77,14 @@ impl Engine {
         tasks
     }
 
-    fn optimize_batch(&self, tasks: &[Task]) {
+    fn optimize_batch(&self, optimizer: &mut Optimizer, tasks: &[Task]) {
         let mut started = Instant::now();
         let stubs: Vec<u32> = tasks.iter().map(|task| task.stub).collect();
         let snapshot = Snapshot::for_planning(self, &stubs);
         let profile = snapshot.profile().unwrap_or_default();
         let evidence = (!profile.functions.is_empty()).then(|| snapshot.evidence(&profile));
         for &task in tasks {
-            self.optimize(task, evidence.as_ref(), started);
+            self.optimize(optimizer, task, evidence.as_ref(), started);
             started = Instant::now();
         }
     }
@@ -113,19 +122,27 @@ impl Engine {
     }
 
     /// The function must be marked as busy.
-    fn optimize(&self, task: Task, evidence: Option<&Evidence>, started: Instant) {
+    fn optimize(
+        &self,
+        optimizer: &mut Optimizer,
+        task: Task,
+        evidence: Option<&Evidence>,
+        started: Instant,
+    ) {
         let (id, was_trusting) = (self.symbols.function(task.stub), self.state().is_trusting);
         let Advice {
             frame,
             preexisting_calls,
         } = self.plan(task, evidence, was_trusting);
         let object = jobs::write(self.symbols, id, &frame, Copies::Inlined).and_then(|job| {
-            jit::optimize(job, self.symbols.name(id), task.header).map_err(anyhow::Error::msg)
+            optimizer
+                .compile(job, self.symbols.name(id), task.header)
+                .map_err(anyhow::Error::msg)
         });
         let mut state = self.state();
         if was_trusting && !state.is_trusting {
             drop(state);
-            return self.optimize(task, evidence, started);
+            return self.optimize(optimizer, task, evidence, started);
         }
         let tier = if task.header.is_some() {
             Tier::Continuation
@@ -255,7 +272,7 @@ impl Engine {
             .for_each(|&(_, stub)| state.guess(stub, CERTAIN / 2));
         drop(state);
         self.has_work.notify_all();
-        let evidence = matched.evidence();
+        let (evidence, optimizer) = (matched.evidence(), &mut Optimizer::default());
         let hot = ran
             .iter()
             .filter(|it| it.0 >= WARM_BLOCKS_PER_BYTE && self.settings.optimizes);
@@ -270,7 +287,7 @@ impl Engine {
                     header: None,
                     reason: Reason::Profile,
                 };
-                self.optimize(task, Some(&evidence), Instant::now());
+                self.optimize(optimizer, task, Some(&evidence), Instant::now());
             }
         }
     }

@@ -63,7 +63,7 @@ fn on_fatal_error(message: String) -> ! {
         }
         _ => {
             eprintln!("sinter: error: {message}");
-            std::process::exit(1)
+            jit::exit_now(1)
         }
     }
     loop {
@@ -191,8 +191,7 @@ impl Server {
         };
         let runtime = layout::for_assembler() + &numbers + include_str!("image/runtime.s") + hooks;
         let data = || -> Result<Vec<u8>> {
-            let mut compiler = std::mem::ManuallyDrop::new(QuickCompiler::default());
-            (compiler.compile_data(&image::data_module(symbols, &runtime)?))
+            (QuickCompiler::compile_data(&image::data_module(symbols, &runtime)?))
                 .map_err(|it| anyhow!(it))
         };
         let (data, stubs) = rayon::join(data, || image::stubs_object(symbols));

@@ -10,12 +10,11 @@ mod loops;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU8;
 
-use sinter_job::{Job, Options, Relocation, VarLocations};
+use sinter_job::{Job, Options, Relocation};
 
-use crate::llvm::ir::{Builder, Ir, Value};
+use crate::llvm::ir::{Block, Builder, Ir, Opcode, Value};
 use crate::llvm::jit::Generator;
 use crate::llvm::{Context, Machine, Module, process};
-use crate::varloc::Locator;
 use crate::{Result, pipeline, rewrite, run};
 use handover::Continuation;
 use loops::Loops;
@@ -67,6 +66,7 @@ pub trait Loader {
 }
 
 static QUICK: LazyLock<Options> = LazyLock::new(|| options(0));
+static OPTIMIZING: LazyLock<Options> = LazyLock::new(|| options(2));
 
 fn options(level: u8) -> Options {
     Options {
@@ -75,7 +75,6 @@ fn options(level: u8) -> Options {
         relocation: Relocation::Pic,
         function_sections: false,
         data_sections: false,
-        var_locations: VarLocations::Llvm,
         ..Options::default()
     }
 }
@@ -137,9 +136,10 @@ impl Default for QuickCompiler {
 }
 
 impl QuickCompiler {
-    /// Compiles a module as it is.
-    pub fn compile_data(&mut self, bitcode: &[u8]) -> Result<Vec<u8>> {
-        Ok(self.compile_with(bitcode, |_, _| Ok(()))?.0)
+    /// Compiles a module as it is, with its assembly.
+    pub fn compile_data(bitcode: &[u8]) -> Result<Vec<u8>> {
+        let mut compiler = std::mem::ManuallyDrop::new(Self::default());
+        Ok(compiler.compile_with(bitcode, |_, _| Ok(()))?.0)
     }
 
     /// Returns the object, and the header of the loop for each word of [`EXITS`].
@@ -174,61 +174,93 @@ impl QuickCompiler {
         edit: impl FnOnce(&mut Module, &Machine) -> Result<T>,
     ) -> Result<(Vec<u8>, T)> {
         let mut module = read(&self.context, bitcode)?;
-        let generator = match &mut self.generator {
-            Some(generator) => generator,
-            none => none.insert(Generator::new(Machine::new(&mut module, &QUICK, None)?)?),
-        };
-        module.settle_layout(&generator.machine);
+        let generator = generator_for(&mut module, &mut self.generator, &QUICK)?;
         let edited = edit(&mut module, &generator.machine)?;
-        let object = generator.run(&module)?;
+        let object = generate(&mut self.generator, &module)?;
         module.dispose();
         self.context.take_diagnostics();
         Ok((object, edited))
     }
 }
 
-/// The second tier. With the header of a loop, the result is the continuation from there.
-pub fn optimize(mut job: Job, root: &[u8], header: Option<u32>) -> Result<Vec<u8>> {
-    let (context, options) = (Context::new(false), options(2));
-    let mut module = read(&context, &job.bitcode)?;
-    let machine = Machine::new(&mut module, &options, None)?;
-    let ir = module.ir();
-    let function = find_root(ir, root)?;
-    let continuation = header.map(|header| Continuation::prepare(ir, function, header));
-    let continuation = continuation.transpose()?;
-    if let (Some(continuation), [(_, frame)]) = (&continuation, &mut job.plan.rewrites[..]) {
-        continuation.adapt(function, frame);
+/// The second tier. One thread keeps it for many Jobs, which must have the same module flags.
+#[derive(Default)]
+pub struct Optimizer {
+    generator: Option<Generator<'static>>,
+}
+
+impl Optimizer {
+    /// With the header of a loop, the result is the continuation from there.
+    pub fn compile(&mut self, mut job: Job, root: &[u8], header: Option<u32>) -> Result<Vec<u8>> {
+        let context = Context::new(false);
+        let mut module = read(&context, &job.bitcode)?;
+        let generator = generator_for(&mut module, &mut self.generator, &OPTIMIZING)?;
+        let (ir, machine) = (module.ir(), &generator.machine);
+        let function = find_root(ir, root)?;
+        let continuation = header.map(|header| Continuation::prepare(ir, function, header));
+        let continuation = continuation.transpose()?;
+        if let (Some(continuation), [(_, frame)]) = (&continuation, &mut job.plan.rewrites[..]) {
+            continuation.adapt(function, frame);
+        }
+        run::apply_plan(&mut module, machine, &job.plan, &OPTIMIZING)?;
+        let code = match continuation {
+            Some(continuation) => continuation.finish(ir, function),
+            None => function.move_body(None),
+        };
+        code.set_name(&[root, CODE_SUFFIX].concat());
+        if header.is_some() {
+            module.verify()?;
+            code.erase_unreachable_blocks();
+            code.add_attribute(rewrite::REWRITTEN);
+        }
+        let mut frames = job.plan.rewrites.iter().map(|(_, frame)| frame);
+        let is_as_it_was = frames.all(|it| it.inlines.is_empty() && it.dispatches.is_empty());
+        if !(is_as_it_was && header.is_none() && job.plan.inputs_optimized) {
+            let passes = pipeline::choose(&module, &job.plan, &OPTIMIZING);
+            machine.optimize(&mut module, &passes, false)?;
+        }
+        rewrite::patch::lower(ir, true);
+        generate(&mut self.generator, &module)
     }
-    run::apply_plan(&mut module, &machine, &job.plan, &options)?;
-    let code = match continuation {
-        Some(continuation) => continuation.finish(ir, function),
-        None => function.move_body(None),
+}
+
+/// Makes the generator when the first module comes.
+fn generator_for<'g>(
+    module: &mut Module,
+    kept: &'g mut Option<Generator<'static>>,
+    options: &'static Options,
+) -> Result<&'g Generator<'static>> {
+    let generator = match kept {
+        Some(generator) => generator,
+        none => none.insert(Generator::new(Machine::new(module, options, None)?)?),
     };
-    code.set_name(&[root, CODE_SUFFIX].concat());
-    if header.is_some() {
-        module.verify()?;
-        code.erase_unreachable_blocks();
-        code.add_attribute(rewrite::REWRITTEN);
-    }
-    let passes = pipeline::choose(&module, &job.plan, &options);
-    machine.optimize(&mut module, &passes, false)?;
-    rewrite::patch::lower(ir, true);
-    generate_code(&machine, module, &options)
+    module.settle_layout(&generator.machine);
+    Ok(generator)
+}
+
+/// LLVM's assembler keeps numbered labels from one module to the next, although it frees them. So a
+/// generator that has seen assembly, or has failed, is not used again.
+fn generate(kept: &mut Option<Generator<'static>>, module: &Module) -> Result<Vec<u8>> {
+    let blocks = module.ir().functions().into_iter().flat_map(Value::blocks);
+    let is_assembly = |it: Value| {
+        it.opcode() == Some(Opcode::LLVMCallBr)
+            || it.is_call() && !it.callee().is_function() && !it.is_site()
+    };
+    let has_assembly = blocks.flat_map(Block::instructions).any(is_assembly);
+    let generator = kept.take().expect("the module has made one");
+    let object = generator.run(module)?;
+    *kept = (!has_assembly).then_some(generator);
+    Ok(object)
 }
 
 /// Compiles a whole module ahead of time, for a shared library.
 pub fn compile_library(job: &Job) -> Result<Vec<u8>> {
-    let (context, options) = (Context::new(false), options(2));
+    let (context, mut generator) = (Context::new(false), None);
     let mut module = read(&context, &job.bitcode)?;
-    let machine = Machine::new(&mut module, &options, None)?;
-    run::apply_plan(&mut module, &machine, &job.plan, &options)?;
+    let generator = generator_for(&mut module, &mut generator, &OPTIMIZING)?;
+    run::apply_plan(&mut module, &generator.machine, &job.plan, &OPTIMIZING)?;
     if module.uses_function("llvm.coro.") {
-        machine.optimize(&mut module, LOWER_COROUTINES, false)?;
+        (generator.machine).optimize(&mut module, LOWER_COROUTINES, false)?;
     }
-    generate_code(&machine, module, &options)
-}
-
-fn generate_code(machine: &Machine, module: Module, options: &Options) -> Result<Vec<u8>> {
-    let mut locator = Locator::new(options, &module.triple());
-    Ok(machine.generate_code(module, &mut locator, None)?.0)
+    generator.run(&module)
 }

@@ -74,6 +74,14 @@ static int compare(const void *a, const void *b) { return *(const int *)b - *(co
 APART static int bcmp_(void) __asm__("__divti3");
 APART static int bcmp_(void) { return seven; }
 
+// Numbered labels, in several functions that are compiled one after another.
+#define COUNT_UP(name)                                                                             \
+  APART static int name(int x) {                                                                   \
+    __asm__("1: incl %0; cmpl %1, %0; jl 1b" : "+r"(x) : "i"(sizeof #name) : "cc");                \
+    return x;                                                                                      \
+  }
+COUNT_UP(up) COUNT_UP(upper) COUNT_UP(uppermost) COUNT_UP(top)
+
 APART static int frames(void) {
   void *all[16];
   return backtrace(all, 16);
@@ -108,5 +116,6 @@ int main(int count, char **words) {
   printf("%lu %g %d\n", (unsigned long)(big / (seven + 4) >> 60), fmod(seven, 4.5), bcmp_());
   printf("%d %ld\n", frames() > 2, deep(150000));
   printf("%ld\n", by_value((struct wide){.words[8] = seven}, seven, 2.5L * seven).words[8]);
+  printf("%d\n", up(-seven) + upper(-seven) + uppermost(-seven) + top(-seven));
   return 3;
 }
