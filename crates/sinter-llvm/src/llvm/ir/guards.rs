@@ -6,10 +6,11 @@ use std::ptr::null_mut;
 use llvm_sys::core::*;
 use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
 use llvm_sys::transforms::pass_builder::*;
-use llvm_sys::{LLVMAttributeReturnIndex, LLVMInlineAsmDialect, LLVMUnnamedAddr};
+use llvm_sys::{LLVMAttributeReturnIndex, LLVMUnnamedAddr};
 
 use super::builder::UNNAMED;
 use super::function::attribute_kind;
+use super::training::inline_assembly;
 use super::{Block, Builder, Ir, Value, llvm};
 use crate::Result;
 use crate::llvm::Machine;
@@ -114,17 +115,7 @@ impl<'m> Builder<'m> {
     ) {
         let void = llvm!(LLVMVoidTypeInContext(next.function().context()));
         let (ty, mut label) = (llvm!(LLVMFunctionType(void, null_mut(), 0, 0)), label.0);
-        let assembly = llvm!(LLVMGetInlineAsm(
-            ty,
-            text.as_ptr().cast(),
-            text.len(),
-            constraints.as_ptr().cast(),
-            constraints.len(),
-            1,
-            0,
-            LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
-            0
-        ));
+        let assembly = inline_assembly(ty, text, constraints);
         llvm!(LLVMBuildCallBr(
             self.0,
             ty,

@@ -18,6 +18,21 @@ fn c_string(text: &str) -> CString {
     CString::new(text).expect("it is one of our own names")
 }
 
+/// A callee with side effects.
+pub(super) fn inline_assembly(ty: LLVMTypeRef, text: &str, constraints: &str) -> LLVMValueRef {
+    llvm!(LLVMGetInlineAsm(
+        ty,
+        text.as_ptr().cast(),
+        text.len(),
+        constraints.as_ptr().cast(),
+        constraints.len(),
+        1,
+        0,
+        LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
+        0
+    ))
+}
+
 impl<'m> Builder<'m> {
     /// Inline assembly with side effects and one output.
     pub fn assembly(
@@ -30,17 +45,7 @@ impl<'m> Builder<'m> {
         let mut types: Vec<LLVMTypeRef> = values.iter().map(|value| value.ty().0).collect();
         let count = values.len() as u32;
         let ty = llvm!(LLVMFunctionType(result.0, types.as_mut_ptr(), count, 0));
-        let callee = llvm!(LLVMGetInlineAsm(
-            ty,
-            text.as_ptr().cast(),
-            text.len(),
-            constraints.as_ptr().cast(),
-            constraints.len(),
-            1,
-            0,
-            LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
-            0
-        ));
+        let callee = inline_assembly(ty, text, constraints);
         let values = values.as_ptr().cast_mut().cast();
         Value::of(llvm!(LLVMBuildCall2(
             self.0,
