@@ -2,7 +2,6 @@
 
 mod context;
 mod edit;
-#[allow(dead_code, unused_imports)]
 pub mod ir;
 pub mod jit;
 mod machine;
