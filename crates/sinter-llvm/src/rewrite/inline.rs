@@ -13,7 +13,7 @@ const MOST_STACK_BYTES: u64 = 2048;
 /// Keeps LLVM from inlining a call, unless the source insists.
 pub(super) fn keep(call: Value<'_>) {
     let insists = |at: Value| at.has_attribute("alwaysinline");
-    if !insists(call) && !(call.callee().is_function() && insists(call.callee())) {
+    if !(insists(call) || call.callee().is_function() && insists(call.callee())) {
         call.add_attribute("noinline");
     }
 }
@@ -63,6 +63,8 @@ impl<'m> Rewriter<'_, 'm> {
         let call = builder.call(whole, &bound.function.parameters());
         call.copy_signature_attributes(whole);
         call.add_attribute("noinline");
+        // The call that this stands for may have been a jump, in a chain of any length.
+        call.allow_tail_call();
         builder.ret(call);
 
         let leaving = |terminator: &Value<'m>| {

@@ -110,6 +110,9 @@ pub fn finish(ir: Ir<'_>, machine: &Machine, plan: &PlanSlice) {
     }
     if plan.summary.is_some() {
         weights::list_for_ordering(ir, &functions);
+        ir.functions()
+            .into_iter()
+            .for_each(weights::keep_labels_together);
         machine.split_cold_code();
     }
 }

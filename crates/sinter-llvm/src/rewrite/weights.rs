@@ -5,7 +5,7 @@ use sinter_job::rewrite::{Heat, Summary, Weights};
 use super::predicate::MISSES;
 use super::{Bound, Rewriter};
 use crate::Result;
-use crate::llvm::ir::{Ir, Value};
+use crate::llvm::ir::{Block, Ir, Opcode, Value};
 
 /// The pipeline spends more time on a function with this attribute.
 pub(super) const HOT: &str = "sinter-hot";
@@ -86,4 +86,15 @@ pub(super) fn list_for_ordering<'m>(ir: Ir<'m>, functions: &[Value<'m>]) {
         .iter()
         .map(|&at| ir.node([at, at, ir.integer(64, 1)]));
     ir.append_flag(c"CG Profile", loops.collect());
+}
+
+/// A difference of labels, or a short jump in `asm goto`, can't reach from one section to another.
+/// LLVM splits only the functions that have a count.
+pub(super) fn keep_labels_together(function: Value<'_>) {
+    let is_bound = |block: Block| {
+        block.has_address_in_expression() || block.terminator().opcode() == Some(Opcode::LLVMCallBr)
+    };
+    if function.blocks().into_iter().any(is_bound) {
+        function.set_metadata("prof", None);
+    }
 }

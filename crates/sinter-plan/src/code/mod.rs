@@ -147,6 +147,12 @@ impl Code {
         }
     }
 
+    /// Whether a call must reuse its caller's stack frame.
+    pub fn is_forced_tail_call(&self, call: &Instruction) -> bool {
+        const MUST_TAIL: u64 = 1 << 14;
+        call.code == inst::CALL && self.operands(call)[1] & MUST_TAIL != 0
+    }
+
     /// Whether a call gets its callee from an argument or an instruction.
     pub fn is_indirect(&self, call: &Instruction) -> bool {
         let callee = self.values(call).first();

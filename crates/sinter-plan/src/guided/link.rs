@@ -148,6 +148,15 @@ pub(crate) fn weigh(analysis: &Analysis<'_>, evidence: &Evidence<'_>) -> HashMap
     analysis.liveness.symbols.iter().filter_map(frame).collect()
 }
 
+/// A second copy of such assembly would define the label twice. Numbered labels may repeat.
+fn may_define_label(assembly: &[u8]) -> bool {
+    let is_name = |letter: &u8| letter.is_ascii_alphanumeric() || b"_.".contains(letter);
+    let before_colons = assembly.split(|&letter| letter == b':').rev().skip(1);
+    before_colons
+        .filter_map(|text| text.rsplit(|letter| !is_name(letter)).next()?.first())
+        .any(|first| !first.is_ascii_digit())
+}
+
 fn count_calls(analysis: &Analysis<'_>) -> PerSymbol<Option<u32>> {
     let Analysis {
         program,
@@ -158,7 +167,12 @@ fn count_calls(analysis: &Analysis<'_>) -> PerSymbol<Option<u32>> {
     } = analysis;
     let mut calls = PerSymbol::filled(program, None);
     for &id in &liveness.symbols {
-        let stays = standings[id].is_replaceable || assembly.bound.contains(&id);
+        let stays = standings[id].is_replaceable
+            || assembly.bound.contains(&id)
+            || facts[id]
+                .inline_assembly
+                .iter()
+                .any(|text| may_define_label(text));
         calls[id] = (!stays && program.body(id).is_some()).then_some(0u32);
     }
     for &id in &liveness.symbols {

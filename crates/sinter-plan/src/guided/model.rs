@@ -89,7 +89,9 @@ impl Model {
                     .iter()
                     .map(|&at| dependence.of(at))
                     .collect(),
-                forbids_inlining: call.has_bundles || call_traits(call).has(NO_INLINE),
+                forbids_inlining: call.has_bundles
+                    || code.is_forced_tail_call(call)
+                    || call_traits(call).has(NO_INLINE),
             }
         };
         let is_bound_to_frame = |instruction: &Instruction| match instruction.code {

@@ -148,7 +148,6 @@ impl Estimator<'_> {
             function: self.records[&function],
             callers: callers.iter().map(caller).collect(),
             counts: fit(&sightings, &odds, WHOLE_WEIGHT).0,
-            ..Context::default()
         };
         let mut record = Function {
             counts: Some(counts),

@@ -93,6 +93,11 @@ impl<'m> Value<'m> {
         }
     }
 
+    /// Promises that the callee uses nothing on the caller's stack.
+    pub fn allow_tail_call(self) {
+        llvm!(LLVMSetTailCall(self.to(LLVMIsACallInst), 1));
+    }
+
     /// Whether the planner counts it as a site.
     pub fn is_site(self) -> bool {
         let is_intrinsic = |callee: Self| {

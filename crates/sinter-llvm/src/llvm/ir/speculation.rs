@@ -111,6 +111,17 @@ impl<'m> Block<'m> {
         users.iter().any(|user| !user.is_instruction())
     }
 
+    /// Whether the assembler may have to compute with the block's address.
+    pub fn has_address_in_expression(self) -> bool {
+        let addresses = Value::of(llvm!(LLVMBasicBlockAsValue(self.0)))
+            .users()
+            .into_iter();
+        let mut users = addresses
+            .filter(|user| user.is_constant())
+            .flat_map(Value::users);
+        users.any(|user| user.is(LLVMIsAConstantExpr) || user.is(LLVMIsAPtrToIntInst))
+    }
+
     /// Moves all but the terminator. They lose the facts that held only here, and the variables
     /// that they set have no value after them.
     pub fn hoist(self, before: Value<'m>) {
