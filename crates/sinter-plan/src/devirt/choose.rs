@@ -167,6 +167,8 @@ impl Devirtualizer<'_> {
             && symbol.ty == site.ty
             && u64::from(symbol.head.calling_convention) == convention
             && self.bodies.is_exact(function)
+            // LLVM would inline it even into a caller that lacks its target features.
+            && !self.bodies.analysis.facts[function].traits.has(attribute::ALWAYS_INLINE)
             && self.bodies.analysis.liveness.escapes[function]
             && self.passes_alike(call.attributes, symbol.attributes)
     }

@@ -39,7 +39,9 @@ impl Search<'_> {
                 && self.bodies.pointer(&body.code, values[0]) == place.start
                 && place.member.is_none()
             {
-                return self.push(place.with_loaded(self.bodies.pointer(&body.code, values[1])));
+                // The loads that are left come after this store too, and may read it as well.
+                let rest = place.with_loaded(self.bodies.pointer(&body.code, values[1]));
+                return self.push(rest.moved_to(body.id, at + 1));
             } else if own.is_call() && self.enter_constructor(body, &place).is_some() {
                 return Some(());
             }
