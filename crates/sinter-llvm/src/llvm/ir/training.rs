@@ -14,21 +14,6 @@ unsafe extern "C" {
     fn sinter_keep(global: LLVMValueRef);
 }
 
-/// With side effects.
-pub(super) fn inline_assembly(ty: LLVMTypeRef, text: &str, constraints: &str) -> LLVMValueRef {
-    llvm!(LLVMGetInlineAsm(
-        ty,
-        text.as_ptr().cast(),
-        text.len(),
-        constraints.as_ptr().cast(),
-        constraints.len(),
-        1,
-        0,
-        LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
-        0
-    ))
-}
-
 fn c_string(text: &str) -> CString {
     CString::new(text).expect("it is one of our own names")
 }
