@@ -115,7 +115,8 @@ impl<'m> Continuation<'m> {
     }
 
     /// Fits the root's frame to a function that has slots, and that doesn't start at its entry.
-    pub fn adapt(&self, function: Value<'m>, frame: &mut Frame<Name>) {
+    pub fn adapt(&self, function: Value<'m>, root: Name, frame: &mut Frame<Name>) {
+        restrict(frame, root);
         if let Some(weights) = &mut frame.weights {
             weights.edges.extend(vec![0; self.new_blocks]);
         }
@@ -130,10 +131,9 @@ impl<'m> Continuation<'m> {
                 .then(|| it.operands().first().copied())?
         };
         for dispatch in &mut frame.dispatches {
-            let Some(table) = &mut dispatch.table else {
+            let Some(table) = dispatch.table else {
                 continue;
             };
-            table.anchor = Anchor::Own;
             // The way from the table to the callee may now lead through a slot.
             let callee = sites.get(dispatch.site as usize).map(|call| call.callee());
             let mut way = std::iter::successors(callee, source).take(2 + usize::from(table.steps));
@@ -175,6 +175,15 @@ impl<'m> Continuation<'m> {
         builder.jump(self.header);
         continuation
     }
+}
+
+/// The root is no longer its input, so it can't be inlined into itself. And no guard may be hoisted,
+/// since that would rebuild the loop that is to be entered.
+fn restrict(frame: &mut Frame<Name>, root: Name) {
+    let tables = frame.dispatches.iter_mut().flat_map(|it| &mut it.table);
+    tables.for_each(|table| table.anchor = Anchor::Own);
+    frame.inlines.retain(|inline| inline.callee != root);
+    (frame.inlines.iter_mut()).for_each(|inline| restrict(&mut inline.frame, root));
 }
 
 fn move_to_slot<'m>(value: Value<'m>, slot: Value<'m>) {

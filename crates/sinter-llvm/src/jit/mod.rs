@@ -199,8 +199,8 @@ impl Optimizer {
         let function = find_root(ir, root)?;
         let continuation = header.map(|header| Continuation::prepare(ir, function, header));
         let continuation = continuation.transpose()?;
-        if let (Some(continuation), [(_, frame)]) = (&continuation, &mut job.plan.rewrites[..]) {
-            continuation.adapt(function, frame);
+        if let (Some(continuation), [(name, frame)]) = (&continuation, &mut job.plan.rewrites[..]) {
+            continuation.adapt(function, *name, frame);
         }
         run::apply_plan(&mut module, machine, &job.plan, &OPTIMIZING)?;
         let code = match continuation {

@@ -15,7 +15,7 @@ fn loops_that_are_entered_once_are_left() {
     let scene = scene("loops.cpp");
     assert_eq!(
         scene.run("main.o --sinter-stats=stats.json").run(),
-        "6 loops were left\n"
+        "7 loops were left\n"
     );
     for name in [
         "nested",
@@ -24,6 +24,7 @@ fn loops_that_are_entered_once_are_left() {
         "after_invoke",
         "throwing",
         "jumping",
+        "recursive",
     ] {
         let events = scene.events(name, "continuation");
         assert!(events.iter().any(|it| it["reason"] == "hot-loop"), "{name}");

@@ -103,8 +103,17 @@ APART bool jumping() {
       std::longjmp(back, 1);
 }
 
+// The long invocation makes short ones, which the planner would like to inline.
+Number recursive(Number step, Number limit) {
+  Number sum = 0, turns = 0;
+#pragma nounroll
+  for (void *first = nullptr; limit ? turns < limit : !HAS_MOVED(first); turns++)
+    sum += limit ? step + seven : recursive(step + 1, seven & 3) + recursive(step, seven & 1);
+  return limit ? sum : sum == turns * (3 * (step + 8) + step + 7) && recursive(step, seven & 1) == step + 7;
+}
+
 int main() {
-  int right = nested(seven * 10, 0.5) + interpret() + after_invoke() + jumping();
+  int right = nested(seven * 10, 0.5) + interpret() + after_invoke() + jumping() + recursive(seven, seven - 7);
   Counts counts = with_stack({}, seven);
   right += counts.of[0] > 0 && counts.of[0] == counts.of[1] && counts.of[1] == counts.of[2];
   Number left = 0;

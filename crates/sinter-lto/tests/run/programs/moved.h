@@ -20,5 +20,7 @@ __attribute__((noinline)) static void *where(void) {
 static inline int has_moved(void **first, void *now) {
   if (!*first)
     *first = now;
-  return *first != now;
+  // The new code must do some of the work too.
+  static int answers;
+  return *first != now && ++answers % 100 == 0;
 }
