@@ -104,16 +104,25 @@ APART bool jumping() {
 }
 
 // The long invocation makes short ones, which the planner would like to inline.
-Number recursive(Number step, Number limit) {
-  Number sum = 0, turns = 0;
-#pragma nounroll
-  for (void *first = nullptr; limit ? turns < limit : !HAS_MOVED(first); turns++)
-    sum += limit ? step + seven : recursive(step + 1, seven & 3) + recursive(step, seven & 1);
-  return limit ? sum : sum == turns * (3 * (step + 8) + step + 7) && recursive(step, seven & 1) == step + 7;
+struct Tree { Number value; Tree *child, *next; };
+Tree leaf = {10}, ring = {1, &leaf, &ring}, root = {0, &ring};
+static void *first_in_ring;
+static Number turns_of_ring;
+
+Number recursive(Tree *tree) {
+  Number sum = 0;
+  for (Tree *child = tree->child; child; child = child->next) {
+    sum += recursive(child);
+    if (child->value == 1 && (turns_of_ring++, HAS_MOVED(first_in_ring)))
+      break;
+  }
+  return sum + tree->value;
 }
 
 int main() {
-  int right = nested(seven * 10, 0.5) + interpret() + after_invoke() + jumping() + recursive(seven, seven - 7);
+  int right = nested(seven * 10, 0.5) + interpret() + after_invoke() + jumping();
+  Number total = recursive(&root);
+  right += total == 11 * turns_of_ring;
   Counts counts = with_stack({}, seven);
   right += counts.of[0] > 0 && counts.of[0] == counts.of[1] && counts.of[1] == counts.of[2];
   Number left = 0;
