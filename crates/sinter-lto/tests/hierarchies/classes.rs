@@ -69,6 +69,8 @@ impl Hierarchy {
             is_inline: rng.bool(),
             is_nosy: rng.u32(..3) == 0,
         };
+        // clang may emit an inline class's vtable in every file, and the program lacks its bases.
+        class.is_inline &= class.home != Home::Plugin;
         let tries = if number == 0 {
             0
         } else {
