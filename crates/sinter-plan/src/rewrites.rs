@@ -1,7 +1,7 @@
 //! Collects what workers will do to each function, and tells the later phases what that needs.
 
 use crate::PlanOptions;
-use crate::devirt::Devirtualizer;
+use crate::devirt::{Devirtualizer, Refusal};
 use crate::facts::{Edge, Facts};
 use crate::fuel::Fuel;
 use crate::guided::{self, Evidence};
@@ -21,6 +21,8 @@ pub struct Rewrites {
     pub summary: Option<Summary>,
     pub guided: Option<guided::Stats>,
     pub indirect_sites: usize,
+    /// By function and site. In a frame with weights, the reason is [`Refusal::Profile`].
+    pub refusals: HashMap<(Id, u32), Refusal>,
 }
 
 impl Rewrites {
@@ -47,6 +49,7 @@ impl Rewrites {
             );
         }
         rewrites.indirect_sites = devirtualizer.site_count();
+        rewrites.refusals = devirtualizer.refusals();
         for &id in &analysis.liveness.symbols {
             if analysis.facts[id].calls_indirectly && !rewrites.dissolved.contains(&id) {
                 rewrites.frames.entry(id).or_insert_with(|| Frame {

@@ -5,7 +5,7 @@ use super::bodies::Body;
 use super::hierarchy::is_vtable;
 use super::outlook::{Candidate, Certainty, Outlook};
 use super::site::Site;
-use super::{Devirtualizer, Seen};
+use super::{Devirtualizer, Refusal, Seen};
 use crate::inlining;
 use sinter_bitcode::codes::{attribute, inst};
 use sinter_bitcode::schema::global::Kind;
@@ -23,14 +23,14 @@ const PARTS: u64 = 8;
 const PART_WEIGHT: u64 = 32;
 
 impl Devirtualizer<'_> {
-    /// For a call of which no profile tells. A cold one gets only what makes it shorter.
+    /// For a call of which no profile tells. Under an objection it gets only what makes it shorter.
     pub(super) fn choose(
         &self,
         anchors: &Anchors<'_>,
         site: &Site,
         outlook: &Outlook,
-        is_cold: bool,
-    ) -> Option<Dispatch<Id>> {
+        objection: Option<Refusal>,
+    ) -> Result<Dispatch<Id>, Refusal> {
         let Outlook {
             targets,
             evidence,
@@ -41,8 +41,11 @@ impl Devirtualizer<'_> {
         let is_sure = *certainty != Certainty::Guess
             && targets.len() <= MOST_GUESSES
             && targets.iter().all(is_usable);
-        if is_cold && !(is_sure && *certainty == Certainty::Proof && targets.len() == 1) {
-            return None;
+        let is_free = is_sure && *certainty == Certainty::Proof && targets.len() == 1;
+        if let Some(refusal) = objection.filter(|_| !is_free) {
+            return Err(refusal);
+        } else if !targets.iter().any(is_usable) {
+            return Err(Refusal::Uncallable);
         }
         let total: u64 = targets.iter().map(|target| target.weight).sum();
         let (mut chosen, mut rest) = (Vec::new(), total);
@@ -62,7 +65,11 @@ impl Devirtualizer<'_> {
         } else {
             Certainty::Guess
         };
-        let mut dispatch = self.with_tests(anchors, site, &chosen, *evidence, certainty)?;
+        if chosen.is_empty() {
+            return Err(Refusal::Unlikely);
+        }
+        let mut dispatch = (self.with_tests(anchors, site, &chosen, *evidence, certainty))
+            .ok_or(Refusal::SharedAddresses)?;
         dispatch.fallback = if certainty == Certainty::Proof {
             0
         } else {
@@ -79,7 +86,7 @@ impl Devirtualizer<'_> {
             };
             target.weight = round(target.weight);
         }
-        Some(dispatch)
+        Ok(dispatch)
     }
 
     /// What inlining a function would add, with its own callees and guards.

@@ -13,9 +13,12 @@ mod hierarchy;
 mod layout;
 mod mangling;
 mod outlook;
+mod refusal;
 mod site;
 mod tags;
 mod writes;
+
+pub use refusal::Refusal;
 
 use crate::fuel::{Decision, Fuel};
 use crate::plan::Analysis;
@@ -125,7 +128,7 @@ pub(crate) struct Devirtualizer<'a> {
 struct Calls {
     sites: Vec<Site>,
     outlooks: Vec<Option<Outlook>>,
-    dispatches: Vec<Dispatch<Id>>,
+    choices: Vec<Result<Dispatch<Id>, Refusal>>,
 }
 
 impl<'a> Devirtualizer<'a> {
@@ -170,18 +173,18 @@ impl<'a> Devirtualizer<'a> {
         let is_profiled = self.bodies.program.flag(b"ProfileSummary").is_some();
         let anchors = self.anchors(body, &sites);
         let choose = |(site, outlook): (&Site, &Option<Outlook>)| {
-            self.choose(
-                &anchors,
-                site,
-                outlook.as_ref()?,
-                site.is_cold || is_profiled,
-            )
+            let objection = match site.is_cold {
+                true => Some(Refusal::Cold),
+                false => is_profiled.then_some(Refusal::CompilerProfile),
+            };
+            let outlook = outlook.as_ref().ok_or(Refusal::NoCandidate)?;
+            self.choose(&anchors, site, outlook, objection)
         };
-        let dispatches = sites.iter().zip(&outlooks).filter_map(choose).collect();
+        let choices = sites.iter().zip(&outlooks).map(choose).collect();
         Some(Calls {
             sites,
             outlooks,
-            dispatches,
+            choices,
         })
     }
 
@@ -212,11 +215,12 @@ impl<'a> Devirtualizer<'a> {
             let is_settled =
                 |it: &&Outlook| it.certainty != Certainty::Guess && it.targets.len() == 1;
             let settled = outlook.as_ref().filter(is_settled);
-            (settled.and_then(|outlook| self.choose(&anchors, site, outlook, hot.is_none())))
+            let objection = hot.is_none().then_some(Refusal::Profile);
+            (settled.and_then(|outlook| self.choose(&anchors, site, outlook, objection).ok()))
                 .or_else(|| self.choose_seen(&anchors, site, &seen[hot?]))
         };
         let mut dispatches: Vec<Dispatch<Id>> = match seen {
-            None => calls.dispatches.clone(),
+            None => calls.choices.iter().flatten().cloned().collect(),
             Some(seen) => (calls.sites.iter().zip(&calls.outlooks))
                 .filter_map(|(site, outlook)| guided(seen, site, outlook))
                 .collect(),
@@ -228,6 +232,16 @@ impl<'a> Devirtualizer<'a> {
                 && fuel.allows(Decision::Devirtualize, function)
         });
         dispatches
+    }
+
+    /// By function and site, why each call that gets no dispatch without a profile gets none.
+    pub fn refusals(&self) -> HashMap<(Id, u32), Refusal> {
+        let all = self.functions.iter().flat_map(|(&function, calls)| {
+            (calls.sites.iter().zip(&calls.choices)).filter_map(move |(site, choice)| {
+                Some(((function, site.number), *choice.as_ref().err()?))
+            })
+        });
+        all.collect()
     }
 
     pub fn site_count(&self) -> usize {

@@ -123,11 +123,11 @@ pub(crate) fn guide(
         frames.entry(id).or_default().weights = Some(Weights::default());
     }
     Rewrites {
-        indirect_sites: 0,
         frames,
         dissolved,
         summary: Some(evidence.summary()),
         guided: Some(stats),
+        ..Rewrites::default()
     }
 }
 
