@@ -1,7 +1,9 @@
 //! Finding the helper executable and talking to one of its processes.
 
 use std::env;
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -38,6 +40,25 @@ impl Helper {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The executable, and then the libLLVM that it loads. This asks the dynamic loader, as `ldd`
+    /// does, which takes a fraction of the time of loading LLVM.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let listing = Command::new(&self.path)
+            .env("LD_TRACE_LOADED_OBJECTS", "1")
+            .stdin(Stdio::null())
+            .output();
+        let listing = listing.map(|output| output.stdout).unwrap_or_default();
+        let libraries = (listing.split(|&byte| byte == b'\n'))
+            .filter(|line| line.trim_ascii_start().starts_with(b"libLLVM"))
+            .filter_map(|line| {
+                // libLLVM.so => /the/path (0xaddress)
+                let start = line.iter().position(|&byte| byte == b'>')? + 1;
+                let end = line.iter().rposition(|&byte| byte == b'(')?;
+                Some(OsStr::from_bytes(line.get(start..end)?.trim_ascii()).into())
+            });
+        [self.path.clone()].into_iter().chain(libraries).collect()
     }
 
     /// Returns without waiting for LLVM to load.

@@ -1,6 +1,7 @@
 //! The settings that all Jobs of a link share.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -174,8 +175,8 @@ impl Options {
         Some(folder.join(format!("{index}.dwo")))
     }
 
-    /// The files that a worker reads, apart from any that `llvm_args` name.
-    pub(crate) fn input_files(&self) -> impl Iterator<Item = &OsStr> {
+    /// The files that a worker reads.
+    pub(crate) fn input_files(&self) -> impl Iterator<Item = &Path> {
         let cs_profile = self.cs_profile.iter().filter(|_| !self.cs_profile_generate);
         let block_list = match &self.block_sections {
             BlockSections::List(path) => Some(path),
@@ -185,7 +186,19 @@ impl Options {
             .chain(cs_profile)
             .chain(block_list)
             .chain(&self.pass_plugins)
-            .map(OsString::as_os_str)
+            .map(Path::new)
+            .chain(self.files_in_arguments())
+    }
+
+    /// Many of LLVM's options name a file to read, as `-name=FILE`, `-name FILE` or `@FILE`.
+    fn files_in_arguments(&self) -> impl Iterator<Item = &Path> {
+        let values = (self.llvm_args.iter()).filter_map(|argument| match argument.as_bytes() {
+            option @ [b'-', ..] => option.splitn(2, |&byte| byte == b'=').nth(1),
+            [b'@', file @ ..] | file => Some(file),
+        });
+        values
+            .map(|value| Path::new(OsStr::from_bytes(value)))
+            .filter(|path| path.is_file())
     }
 
     /// Whether the user wants to watch LLVM work, which a cached result wouldn't show.

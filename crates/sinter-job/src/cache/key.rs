@@ -3,10 +3,8 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
 
 use blake3::{Hash, Hasher};
 use serde::Serialize;
@@ -20,18 +18,14 @@ impl Keys {
     pub fn new(helper: &Helper, options: &Options) -> Result<Keys, Error> {
         let mut hasher = Hasher::new_derive_key(crate::protocol::GREETING);
         add(&mut hasher, options);
-        let named = options.input_files().map(Path::new);
-        for path in named.chain(files_in_arguments(options)) {
+        for path in options.input_files() {
             let mut contents = Hasher::new();
             (File::open(path).and_then(|file| contents.update_reader(file).map(drop)))
                 .map_err(unreadable(path))?;
             hasher.update(contents.finalize().as_bytes());
         }
         // These are too large to hash on each link, and nobody edits them in place.
-        for path in [helper.path().to_owned()]
-            .into_iter()
-            .chain(llvm_libraries(helper))
-        {
+        for path in helper.files() {
             let file = fs::metadata(&path).map_err(unreadable(&path))?;
             add(&mut hasher, &(file.len(), file.mtime(), file.mtime_nsec()));
         }
@@ -54,36 +48,4 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {
         path: path.to_owned(),
         cause,
     }
-}
-
-/// Many of LLVM's options name a file to read, as `-name=FILE`, `-name FILE` or `@FILE`.
-fn files_in_arguments(options: &Options) -> impl Iterator<Item = &Path> {
-    let values = options
-        .llvm_args
-        .iter()
-        .filter_map(|argument| match argument.as_bytes() {
-            option @ [b'-', ..] => option.splitn(2, |&byte| byte == b'=').nth(1),
-            [b'@', file @ ..] | file => Some(file),
-        });
-    values
-        .map(|value| Path::new(OsStr::from_bytes(value)))
-        .filter(|path| path.is_file())
-}
-
-/// Asks the dynamic loader, as `ldd` does, which takes a fraction of the time of loading LLVM.
-fn llvm_libraries(helper: &Helper) -> Vec<PathBuf> {
-    let listing = Command::new(helper.path())
-        .env("LD_TRACE_LOADED_OBJECTS", "1")
-        .stdin(Stdio::null())
-        .output();
-    let listing = listing.map(|output| output.stdout).unwrap_or_default();
-    (listing.split(|&byte| byte == b'\n'))
-        .filter(|line| line.trim_ascii_start().starts_with(b"libLLVM"))
-        .filter_map(|line| {
-            // libLLVM.so => /the/path (0xaddress)
-            let start = line.iter().position(|&byte| byte == b'>')? + 1;
-            let end = line.iter().rposition(|&byte| byte == b'(')?;
-            Some(OsStr::from_bytes(line.get(start..end)?.trim_ascii()).into())
-        })
-        .collect()
 }
