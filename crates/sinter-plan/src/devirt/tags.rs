@@ -14,6 +14,9 @@ const NUMBERS: [&[u8]; 7] = [
     b"char16_t",
 ];
 
+/// Types are followed to their root no further than this, since damaged input may have a cycle.
+const DEEPEST_TYPE: usize = 16;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Tag(pub Id);
 
@@ -55,11 +58,21 @@ impl Tag {
         self.type_name(program)?.strip_prefix(b"p1 ")
     }
 
-    /// Whether a store with this tag leaves vtable pointers alone. LLVM says so of every other tag,
-    /// but programs that hook vtables write them as pointers, integers or bytes.
+    /// Whether a store with this tag leaves vtable pointers alone. LLVM says so of every other tag
+    /// of C++, but programs that hook vtables write them as pointers, integers or bytes.
     pub fn spares_vtable_pointers(self, program: &Program<'_>) -> bool {
-        self.type_name(program).is_some_and(|name| {
-            NUMBERS.contains(&name) || self.field_offset(program).is_some_and(|offset| offset > 0)
-        })
+        let is_later_field = || self.field_offset(program).is_some_and(|offset| offset > 0);
+        self.type_name(program)
+            .is_some_and(|name| NUMBERS.contains(&name) || is_later_field() && self.is_cxx(program))
+    }
+
+    /// Tags of two languages say nothing of each other: any field of C may be a vtable pointer.
+    fn is_cxx(self, program: &Program<'_>) -> bool {
+        let store = program.store();
+        // A tag's second operand is its type, and a scalar type's is its parent.
+        let parent = |&node: &Id| store.tuple(node)?.reference(1);
+        let ancestors = std::iter::successors(Some(self.0), parent).take(DEEPEST_TYPE);
+        let name = |root: Id| program.string(store.tuple(root)?.reference(0)?);
+        ancestors.last().and_then(name) == Some(b"Simple C++ TBAA")
     }
 }
