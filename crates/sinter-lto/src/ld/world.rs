@@ -39,7 +39,7 @@ fn world(options: &Options, inputs: &Inputs) -> World {
     let checks_branches = options
         .args
         .iter()
-        .any(|arg| arg.name == "z" && arg.value == "force-bti");
+        .any(|arg| arg.name == "zforce-bti" || arg.name == "z" && arg.value == "force-bti");
     let mut unread = options.args.iter().filter(|arg| arg.name == INPUT);
     if ["shared", "relocatable", "just-symbols"]
         .iter()

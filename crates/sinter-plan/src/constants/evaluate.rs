@@ -69,6 +69,7 @@ impl<'e> Evaluation<'e> {
                 None => self.agreed(&choices),
             },
             Step::Widen(operand) => self.value(operand).filter(|&number| number >= 0),
+            Step::Narrow(operand) => self.value(operand).filter(|&number| number == 0),
             Step::Phi(ref operands) => self.agreed(operands),
         }
     }

@@ -37,6 +37,8 @@ pub enum Step {
     },
     /// A zero or sign extension.
     Widen(Operand),
+    /// A truncation, which is how a `bool` is read.
+    Narrow(Operand),
     Phi(Box<[Operand]>),
 }
 
@@ -194,6 +196,7 @@ impl Reader<'_> {
     fn step(&self, code: u32, operands: &[u64], own: u32) -> Option<Step> {
         const AND: u64 = 10;
         const OR: u64 = 11;
+        const TRUNCATE: u64 = 0;
         const ZERO_EXTEND: u64 = 1;
         const SIGN_EXTEND: u64 = 2;
         // A forward reference is followed by its type, which moves the operands after it.
@@ -216,6 +219,7 @@ impl Reader<'_> {
             (inst::BINARY, [_, _, AND, ..]) => Step::And(pair()?),
             (inst::BINARY, [_, _, OR, ..]) => Step::Or(pair()?),
             (inst::CAST, [_, _, ZERO_EXTEND | SIGN_EXTEND, ..]) => Step::Widen(known(0)?),
+            (inst::CAST, [_, _, TRUNCATE, ..]) => Step::Narrow(known(0)?),
             (inst::SELECT, _) => Step::Select {
                 condition: self.operand(2),
                 choices: pair()?,

@@ -271,7 +271,8 @@ fn read_points(bodies: &Bodies<'_>, table: Id) -> Option<Vec<(Point, Vec<Id>)>> 
         let weight = weigh(bodies, table);
         points.iter_mut().for_each(|it| it.0.weight = weight);
     }
-    Some(points)
+    // A sanitizer may have made the type info an alias, which passes for a slot.
+    (!points.is_empty()).then_some(points)
 }
 
 /// A class that more functions make is likelier. Destructors and the constructors of other classes

@@ -306,6 +306,10 @@ impl Search<'_> {
         let callee = bodies
             .callee(&body.code, call)
             .filter(|&id| bodies.is_exact(id))?;
+        // The call can't run, and what the callee names may be dead.
+        if bodies.users[callee].is_empty() {
+            return Some(());
+        }
         let facts = &bodies.analysis.facts[callee];
         let is_plain =
             !call.has_bundles && !facts.traits.has_by_value && !facts.traits.forbids_optimization();
