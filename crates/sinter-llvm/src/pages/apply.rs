@@ -197,6 +197,9 @@ fn read(code: &Code, classes: Vec<usize>) -> (Flow, Vec<(usize, At)>) {
                     },
                     Step {
                         defs: page.all_defs(),
+                        // lld turns `adrp x; ldr x, [x]` of the GOT into other code. A load of
+                        // that form could be merged with it, and would then get the wrong page.
+                        shuns: u32::from(instruction.to.in_got) << register,
                         ..user
                     },
                 ]),

@@ -22,6 +22,8 @@ pub struct Step {
     /// Masks of the registers that it writes and reads besides.
     pub defs: u32,
     pub uses: u32,
+    /// The registers from which a user must not take a page that another `ADRP` made.
+    pub shuns: u32,
     /// The instruction whose address it names.
     pub origin: usize,
 }

@@ -316,10 +316,16 @@ impl Search<'_> {
             true => 0,
             false => (web.users.iter()).fold(u32::MAX, |all, &user| all & holding(user)),
         };
-        idle &= own.map_or(u32::MAX, |own| serving(&webs[own]) | own_register);
+        let allowed =
+            |web: &Web| !(web.users.iter()).fold(0, |all, &user| all | flow.step(user).shuns);
+        idle &= own.map_or(u32::MAX, |own| {
+            serving(&webs[own]) & allowed(&webs[own]) | own_register
+        });
         // An `ADRP` into a register that holds its page already can go, whoever reads it.
         let masks: Vec<u32> = (webs[below.clone()].iter())
-            .map(|web| serving(web) | holding(web.at) & flow.step(web.at).all_defs())
+            .map(|web| {
+                (serving(web) | holding(web.at) & flow.step(web.at).all_defs()) & allowed(web)
+            })
             .collect();
         let gain = |register: u8| {
             let served = webs[below.clone()].iter().zip(&masks);

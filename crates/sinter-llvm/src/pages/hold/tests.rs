@@ -275,3 +275,23 @@ fn registers_are_saved_only_if_that_pays() {
     unsaved.blocks[0].has_frame = false;
     assert_eq!(hold(&mut unsaved, 0.1, 2.2).len(), 5);
 }
+
+#[test]
+fn no_user_gets_a_register_that_it_shuns() {
+    for shunned in 0..REGISTERS {
+        let load = |register: u8| {
+            let own = 1 << register;
+            let user = Step {
+                defs: own,
+                shuns: own,
+                ..user(register, 0, 0)
+            };
+            [page(register, 0, 0), user]
+        };
+        let mut flow = Flow {
+            blocks: vec![block([load(0), load(shunned)].concat(), Vec::new(), 0, 1.0)],
+        };
+        assert_eq!(hold(&mut flow, 0.1, 2.0).len(), 1);
+        assert_ne!(flow.step((0, 3)).register, shunned);
+    }
+}
