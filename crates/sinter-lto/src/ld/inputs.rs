@@ -7,8 +7,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, bail, ensure};
+use object::elf::SHT_LLVM_DEPENDENT_LIBRARIES;
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSymbol};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 use rayon::prelude::*;
 use sinter_bitcode::symtab::SymbolTable;
 use sinter_bitcode::{is_bitcode, llvm_major};
@@ -57,6 +58,14 @@ struct Found {
     member: Option<usize>,
 }
 
+enum Scanned {
+    Bitcode(Found),
+    /// `wanted` lists the libraries of its `#pragma comment(lib, ...)`, with a zero after each.
+    Native {
+        wanted: &'static [u8],
+    },
+}
+
 /// Rewrites named bitcode in today's dialect, with a symbol table.
 pub type Upgrade<'a> = dyn Fn(&str, &[u8]) -> Result<Vec<u8>> + Sync + 'a;
 
@@ -66,9 +75,11 @@ impl Inputs {
         let mut inputs = Self::default();
         while !search.files.is_empty() {
             let known = inputs.bitcode.len();
-            inputs.add(std::mem::take(&mut search.files).leak(), use_fat, upgrade)?;
+            let files = std::mem::take(&mut search.files).leak();
+            let of_natives = inputs.add(files, use_fat, upgrade)?;
             let tables = inputs.bitcode[known..].iter().map(|input| &input.table);
-            for library in tables.flat_map(|table| &table.dependent_libraries) {
+            let of_bitcode = tables.flat_map(|table| &table.dependent_libraries);
+            for library in of_bitcode.chain(&of_natives) {
                 search.add_dependent_library(OsStr::from_bytes(library));
             }
         }
@@ -78,9 +89,23 @@ impl Inputs {
         Ok(inputs)
     }
 
-    fn add(&mut self, files: &'static [File], use_fat: bool, upgrade: &Upgrade) -> Result<()> {
-        let mut found = Vec::new();
-        for (container, inside) in try_map(files, |file| scan(file, use_fat))? {
+    /// Returns the libraries that the native objects ask for.
+    fn add(
+        &mut self,
+        files: &'static [File],
+        use_fat: bool,
+        upgrade: &Upgrade,
+    ) -> Result<Vec<&'static [u8]>> {
+        let (mut found, mut libraries) = (Vec::new(), Vec::new());
+        for (container, objects) in try_map(files, |file| scan(file, use_fat))? {
+            let mut inside = Vec::new();
+            for object in objects {
+                match object {
+                    Scanned::Bitcode(one) => inside.push(one),
+                    Scanned::Native { wanted } => libraries
+                        .extend((wanted.split(|&byte| byte == 0)).filter(|name| !name.is_empty())),
+                }
+            }
             if inside.len() < container.members.len().max(1) {
                 self.natives.push(container.file);
             }
@@ -99,7 +124,7 @@ impl Inputs {
                 member: found.member,
             })
         })?);
-        Ok(())
+        Ok(libraries)
     }
 
     /// Whether lld takes this input only if something refers to it.
@@ -117,39 +142,41 @@ pub fn try_map<'a, T: Sync, R: Send>(
     results.into_iter().collect()
 }
 
-fn scan(file: &'static File, use_fat: bool) -> Result<(Container, Vec<Found>)> {
-    let found = |bytes: &'static [u8], member, label: &dyn Fn() -> String| {
-        let bitcode = bitcode_in(bytes, use_fat).with_context(label)?;
-        Ok(bitcode.map(|bytes| Found {
+/// Examines an object, or each member of an archive.
+fn scan(file: &'static File, use_fat: bool) -> Result<(Container, Vec<Scanned>)> {
+    let examine = |bytes: &'static [u8], member, label: &dyn Fn() -> String| {
+        let found = |bytes| Found {
             label: label(),
             bytes,
             member,
-        }))
+        };
+        examine(bytes, use_fat, found).with_context(label)
     };
     if !archive::is_archive(&file.contents) {
-        let found = found(&file.contents, None, &|| file.path.display().to_string())?;
-        return Ok((Container { file, members: &[] }, Vec::from_iter(found)));
+        let object = examine(&file.contents, None, &|| file.path.display().to_string())?;
+        return Ok((Container { file, members: &[] }, vec![object]));
     }
     let members: &[Member] = archive::members(&file.path, &file.contents)?.leak();
     let numbered: Vec<_> = members.iter().enumerate().collect();
-    let found = try_map(&numbered, |&(index, member)| {
-        found(member, Some(index), &|| member.label(&file.name))
+    let objects = try_map(&numbered, |&(index, member)| {
+        examine(member, Some(index), &|| member.label(&file.name))
     })?;
-    let found = found.into_iter().flatten().collect();
-    Ok((Container { file, members }, found))
+    Ok((Container { file, members }, objects))
 }
 
 /// A damaged native object is left for lld to report.
-fn bitcode_in(bytes: &[u8], use_fat: bool) -> Result<Option<&[u8]>> {
+fn examine(
+    bytes: &'static [u8],
+    use_fat: bool,
+    found: impl Fn(&'static [u8]) -> Found,
+) -> Result<Scanned> {
     if is_bitcode(bytes) {
-        return Ok(Some(bytes));
+        return Ok(Scanned::Bitcode(found(bytes)));
     }
-    let Ok(elf) = ElfFile64::<Endianness>::parse(bytes) else {
-        return Ok(None);
+    let elf = ElfFile64::<Endianness>::parse(bytes).ok();
+    let Some(elf) = elf.filter(|elf| elf.kind() == object::ObjectKind::Relocatable) else {
+        return Ok(Scanned::Native { wanted: b"" });
     };
-    if elf.kind() != object::ObjectKind::Relocatable {
-        return Ok(None);
-    }
     let is_slim = elf
         .symbols()
         .any(|symbol| symbol.is_common() && symbol.name_bytes() == Ok(b"__gnu_lto_slim"));
@@ -158,10 +185,16 @@ fn bitcode_in(bytes: &[u8], use_fat: bool) -> Result<Option<&[u8]>> {
         "holds only gcc's own LTO data, so its code would be lost; compile it with clang, \
          or give gcc -ffat-lto-objects"
     );
-    if !use_fat {
-        return Ok(None);
+    if use_fat && let Ok(Some(bitcode)) = embedded::section(bytes, &[FAT_LTO_SECTION]) {
+        return Ok(Scanned::Bitcode(found(bitcode)));
     }
-    Ok(embedded::section(bytes, &[FAT_LTO_SECTION]).unwrap_or(None))
+    let section = elf.sections().find(|section| {
+        section.elf_section_header().sh_type.get(elf.endian()) == SHT_LLVM_DEPENDENT_LIBRARIES
+    });
+    let wanted = section.and_then(|section| section.data().ok());
+    Ok(Scanned::Native {
+        wanted: wanted.unwrap_or_default(),
+    })
 }
 
 fn with_table(found: &Found, upgrade: &Upgrade) -> Result<(&'static [u8], SymbolTable<'static>)> {
