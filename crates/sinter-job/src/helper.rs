@@ -119,11 +119,16 @@ impl Process {
         }
         let reply = protocol::send(&mut self.requests, request)
             .and_then(|()| protocol::receive(&mut self.replies));
+        // A tool names its input itself, but a Job's module has no name that a user knows.
+        let refusal = |message: String| match request {
+            Request::Run { .. } => Error::Llvm(format!("{message}\n>>> while compiling {name}")),
+            Request::Tool { .. } => Error::Llvm(message),
+        };
         match reply {
-            Ok(Reply::Failed(message)) => Err(Error::Llvm(message)),
+            Ok(Reply::Failed(message)) => Err(refusal(message)),
             Ok(Reply::Fatal(message)) => {
                 self.child.kill();
-                Err(Error::Llvm(message))
+                Err(refusal(message))
             }
             Ok(reply) => Ok(reply),
             Err(_) => Err(self.died(name)),

@@ -60,6 +60,32 @@ fn defines_names(text: &[u8]) -> bool {
     })
 }
 
+/// The `.symver` statements, each with a name and the versioned name that it gives that.
+fn versions(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8], &[u8])> {
+    statements(text).filter_map(|statement| {
+        let operands = statement.strip_prefix(b".symver")?;
+        let versioned = operands
+            .split(|&letter| letter == b',')
+            .nth(1)?
+            .trim_ascii();
+        let bare = (versioned.strip_prefix(b"\"")).and_then(|rest| rest.strip_suffix(b"\""));
+        Some((
+            statement,
+            words(operands).next()?,
+            bare.unwrap_or(versioned),
+        ))
+    })
+}
+
+/// Those of the text's `lost` definitions that aren't needed under a versioned name either.
+pub fn discardable<'n>(text: &[u8], lost: &[&'n [u8]]) -> impl Iterator<Item = &'n [u8]> {
+    let all: HashSet<&[u8]> = lost.iter().copied().collect();
+    let needed: HashSet<&[u8]> = versions(text)
+        .filter_map(|(_, name, versioned)| (!all.contains(versioned)).then_some(name))
+        .collect();
+    (lost.iter().copied()).filter(move |name| !needed.contains(name))
+}
+
 /// Whether assembling the text may read other files.
 pub fn reads_files(text: &[u8]) -> bool {
     words(text)
@@ -166,13 +192,16 @@ impl Assembly {
 
         self.local_symbols.extend(named_locals);
 
-        for statement in statements(&own_text).filter(|statement| statement.starts_with(b".symver"))
-        {
-            let is_reference = statement.iter().filter(|&&letter| letter == b'@').count() == 1;
+        let label = |statement| {
+            let word = words(statement).next()?;
+            (statement.strip_prefix(word)?.starts_with(b":")).then_some(word)
+        };
+        let labels: HashSet<&[u8]> = statements(&own_text).filter_map(label).collect();
+        for (statement, name, versioned) in versions(&own_text) {
+            let is_reference = versioned.iter().filter(|&&letter| letter == b'@').count() == 1;
             if is_reference
-                && words(statement)
-                    .nth(1)
-                    .is_some_and(|word| !defined.contains_key(word))
+                && !defined.contains_key(name)
+                && !labels.contains(name)
                 && versions_seen.insert(statement.to_vec())
             {
                 self.versions.extend(statement.iter().chain(b"\n"));

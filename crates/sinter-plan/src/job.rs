@@ -3,12 +3,12 @@
 //! A Job holds nothing that depends on code which it doesn't use, so that its bytes can be its key
 //! in the cache.
 
-use crate::assembly::{assembly_name, reads_files};
+use crate::assembly::{assembly_name, discardable, reads_files};
 use crate::debug::UNIT_LIST;
 use crate::inlining::Travel;
 use crate::partition::Layout;
 use crate::plan::{Analysis, Improvements};
-use crate::{Partition, Plan, Result, attributes, lists};
+use crate::{Partition, Plan, Result, attributes, flags, lists};
 use sinter_bitcode::codes::metadata;
 use sinter_bitcode::schema::Space;
 use sinter_bitcode::schema::global::{Kind, Linkage, UnnamedAddress, Visibility};
@@ -259,8 +259,7 @@ impl View<'_> {
         let head = program.symbol(id).head;
         let may_be_library = || {
             !self.plan.relocatable
-                || self.plan.analysis.has_flag(b"PIC Level")
-                    && !self.plan.analysis.has_flag(b"PIE Level")
+                || self.plan.analysis.has_flag(b"PIC Level") && !self.plan.layout.is_pie
         };
         standings[id].is_external
             && !standings[id].is_final
@@ -345,7 +344,9 @@ impl Selection for View<'_> {
 
         let follows_code = |list: &NamedMetadata| FOLLOWS_CODE.contains(&list.name.as_slice());
         let mut lists = program.named_metadata(self.partition.modules.iter().copied());
-        lists.retain(|list| !follows_code(list) && list.name != UNIT_LIST);
+        lists.retain(|list| {
+            !follows_code(list) && ![flags::LIST, UNIT_LIST].contains(&&list.name[..])
+        });
         lists.extend(
             program
                 .named_metadata(with_code.into_iter())
@@ -353,10 +354,12 @@ impl Selection for View<'_> {
                 .filter(follows_code),
         );
         let units = &self.plan.debug_info.rooted_units[self.partition.number as usize];
-        lists.extend((!units.is_empty()).then(|| NamedMetadata {
-            name: UNIT_LIST.to_vec(),
-            nodes: units.clone(),
-        }));
+        for (name, nodes) in [(flags::LIST, &self.partition.flags), (UNIT_LIST, units)] {
+            lists.extend((!nodes.is_empty()).then(|| NamedMetadata {
+                name: name.to_vec(),
+                nodes: nodes.clone(),
+            }));
+        }
         lists
     }
 
@@ -372,17 +375,11 @@ impl Selection for View<'_> {
             .filter(|&&module| program.module(module).has_assembly)
         {
             // The assembler ignores definitions of these names, up to the next such line.
-            text.extend(b".lto_discard ");
-            text.extend(
-                self.plan.objects[program.module(module).input]
-                    .discarded_asm
-                    .iter()
-                    .map(|name| quote(name))
-                    .collect::<Vec<_>>()
-                    .join(&b", "[..]),
-            );
-            text.push(b'\n');
-            program.append_assembly(module, &mut text);
+            let mut own = Vec::new();
+            program.append_assembly(module, &mut own);
+            let lost = &self.plan.objects[program.module(module).input].discarded_asm;
+            let names: Vec<_> = discardable(&own, lost).map(quote).collect();
+            text.extend([&b".lto_discard "[..], &names.join(&b", "[..]), b"\n", &own].concat());
         }
         if !text.is_empty() {
             text.extend(b".lto_discard\n");

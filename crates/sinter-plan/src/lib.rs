@@ -13,6 +13,7 @@ mod debug;
 pub mod devirt;
 mod effects;
 mod facts;
+mod flags;
 mod fold;
 mod fuel;
 pub mod guided;

@@ -40,6 +40,8 @@ pub struct PlanOptions {
     pub one_job: bool,
     /// The output will be linked again.
     pub relocatable: bool,
+    /// The output is a shared library.
+    pub shared: bool,
     /// Names that must stay external: library calls, and names in assembly.
     pub keep: Vec<Vec<u8>>,
     /// Take only this many decisions, to bisect a miscompile.

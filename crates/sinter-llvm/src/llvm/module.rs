@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use llvm_sys::LLVMLinkage;
-use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
+use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyFunction, LLVMVerifyModule};
 use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
@@ -19,20 +19,26 @@ pub struct Module<'a> {
 
 impl Module<'_> {
     pub fn verify(&self) -> Result<()> {
+        const QUIETLY: LLVMVerifierFailureAction =
+            LLVMVerifierFailureAction::LLVMReturnStatusAction;
         let mut message = null_mut();
         // SAFETY: the module is live, and the message is ours.
         let (broken, message) = unsafe {
-            let action = LLVMVerifierFailureAction::LLVMReturnStatusAction;
             (
-                LLVMVerifyModule(self.raw, action, &mut message),
+                LLVMVerifyModule(self.raw, QUIETLY, &mut message),
                 take_message(message),
             )
         };
         if broken == 0 {
-            Ok(())
-        } else {
-            Err(printable(&message))
+            return Ok(());
         }
+        // SAFETY: the function is live, and has the body that the verifier needs.
+        let is_broken = |function| unsafe {
+            LLVMIsDeclaration(function) == 0 && LLVMVerifyFunction(function, QUIETLY) != 0
+        };
+        let culprit = self.functions().find(|&(function, _)| is_broken(function));
+        let place = culprit.map(|(_, name)| format!("in function '{}': ", printable(name)));
+        Err(place.unwrap_or_default() + &printable(&message))
     }
 
     pub fn triple(&self) -> String {

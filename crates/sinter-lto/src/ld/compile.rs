@@ -102,6 +102,7 @@ impl<'a> Compiler<'a> {
             opt_level: self.options.job.opt_level,
             one_job: self.options.needs_one_job(),
             relocatable: self.options.has("relocatable"),
+            shared: self.options.has("shared"),
             keep: resolution::names_to_keep(linked, &self.options.args),
             fuel: self.options.fuel,
             devirt: self.devirt,

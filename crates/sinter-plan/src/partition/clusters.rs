@@ -1,6 +1,7 @@
 //! Joins each function that has a single caller to that caller, as far as size allows.
 
 use super::atoms::Atoms;
+use crate::flags::Flags;
 use crate::names;
 use crate::plan::Analysis;
 use sinter_bitcode::codes::attribute::NO_INLINE;
@@ -16,6 +17,8 @@ pub struct Cluster {
     pub starts_file: bool,
     /// It must have a partition to itself.
     pub is_secluded: bool,
+    /// Of its module flags. A partition has only one.
+    pub kind: usize,
     /// A hash of its name, which ranks the cut before it.
     pub rank: u64,
 }
@@ -29,7 +32,7 @@ enum Callers {
 }
 
 /// The clusters of code, in the input order of the functions at their tops.
-pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, target: u64) -> Vec<Cluster> {
+pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, flags: &Flags, target: u64) -> Vec<Cluster> {
     let Analysis {
         program,
         assembly,
@@ -42,11 +45,18 @@ pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, target: u64) -> Vec<Cluster>
             .module
             .is_some_and(|module| assembly.secluded.contains(&module))
     };
+    let file = |atom: u32| {
+        let atom = &atoms.list[atom as usize];
+        (atom.module).unwrap_or_else(|| program.symbol(atom.symbols[0]).origin.module)
+    };
+    let kind = |atom: u32| flags.kind(file(atom));
     let mut children = vec![Vec::new(); atoms.list.len()];
     let mut order = Vec::new();
     for (atom, callers) in (0..).zip(find_callers(analysis, atoms)) {
         match callers {
-            Callers::One(caller) if !is_secluded(caller) => children[caller as usize].push(atom),
+            Callers::One(caller) if !is_secluded(caller) && kind(caller) == kind(atom) => {
+                children[caller as usize].push(atom)
+            }
             _ => order.push(atom),
         }
     }
@@ -101,9 +111,8 @@ pub fn form(analysis: &Analysis<'_>, atoms: &Atoms, target: u64) -> Vec<Cluster>
         Cluster {
             atoms: members,
             size: sizes[number as usize],
-            debug_file_size: debug_file_sizes[atom
-                .module
-                .map_or_else(|| module(atom.symbols[0]), |own| own as usize)],
+            debug_file_size: debug_file_sizes[file(number) as usize],
+            kind: kind(number),
             starts_file: atom.module.is_some(),
             is_secluded: is_secluded(number),
             rank: xxh3_64(name),

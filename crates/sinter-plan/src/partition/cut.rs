@@ -9,7 +9,10 @@ use super::clusters::Cluster;
 /// `target` says how large a piece around a cluster may be. There is at least one piece.
 pub fn cut(clusters: &[Cluster], target: impl Fn(&Cluster) -> u64) -> Vec<&[Cluster]> {
     let mut pieces = Vec::new();
-    for run in clusters.chunk_by(|first, second| !first.is_secluded && !second.is_secluded) {
+    let may_join = |first: &Cluster, second: &Cluster| {
+        !first.is_secluded && !second.is_secluded && first.kind == second.kind
+    };
+    for run in clusters.chunk_by(may_join) {
         let mut pending = vec![run];
         while let Some(run) = pending.pop() {
             match best_cut(run, target(&run[run.len() / 2])) {
@@ -70,6 +73,7 @@ mod tests {
                 debug_file_size: 0,
                 starts_file: atom % 30 == 0,
                 is_secluded: false,
+                kind: 0,
                 rank: random.u64(..),
             })
             .collect();

@@ -10,6 +10,7 @@ mod clusters;
 mod cut;
 
 use crate::PlanOptions;
+use crate::flags::Flags;
 use crate::inlining::Travel;
 use crate::plan::Analysis;
 use crate::table::PerSymbol;
@@ -23,6 +24,8 @@ const LARGEST_TARGET: u64 = 65536;
 
 /// How many levels of calls copies are brought for.
 const IMPORT_DEPTH: u32 = 5;
+/// The most files that a message lists.
+const FILES_NAMED: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Partition {
@@ -35,11 +38,13 @@ pub struct Partition {
     pub(crate) copies: HashSet<Id>,
     /// The modules whose assembly and named metadata it holds.
     pub(crate) modules: Vec<u32>,
+    /// Its module flags.
+    pub(crate) flags: Vec<Id>,
     description: String,
 }
 
 impl Partition {
-    /// The partition's largest function and its file, for messages.
+    /// The partition's largest function and its files, for messages.
     pub fn describe(&self) -> String {
         self.description.clone()
     }
@@ -53,6 +58,8 @@ pub struct Layout {
     pub module_homes: Vec<u32>,
     /// A partition other than its home refers to the symbol.
     pub is_shared: PerSymbol<bool>,
+    /// The code is compiled for an executable, though it is position-independent.
+    pub is_pie: bool,
 }
 
 /// The instructions in a partition, at most. Larger partitions repeat less and smaller ones spread
@@ -80,7 +87,9 @@ pub fn lay_out(
     let target = options
         .partition_size
         .unwrap_or_else(|| target_size(atoms.total_size()));
-    let clusters = clusters::form(analysis, &atoms, target);
+    let is_executable = !options.shared && !options.relocatable;
+    let flags = Flags::new(program, is_executable, in_one_piece);
+    let clusters = clusters::form(analysis, &atoms, &flags, target);
     let pieces = if in_one_piece {
         vec![clusters.as_slice()]
     } else {
@@ -100,6 +109,10 @@ pub fn lay_out(
     let mut atom_homes = vec![None; atoms.list.len()];
     for (partition, piece) in partitions.iter_mut().zip(pieces) {
         partition.size = piece.iter().map(|cluster| cluster.size).sum();
+        partition.flags = (piece.first().into_iter())
+            .flat_map(|cluster| flags.of_kind(cluster.kind))
+            .copied()
+            .collect();
         piece
             .iter()
             .flat_map(|cluster| &cluster.atoms)
@@ -136,6 +149,7 @@ pub fn lay_out(
         homes,
         module_homes,
         is_shared,
+        is_pie: flags.is_pie,
     }
 }
 
@@ -236,32 +250,35 @@ impl Partition {
                 }
             }
         }
-
-        let mut functions: Vec<Id> = self
-            .own
-            .iter()
-            .copied()
-            .filter(|&id| program.body(id).is_some())
-            .collect();
-        functions.sort_by_key(|&id| std::cmp::Reverse(facts[id].size));
-        self.description = match functions.first() {
-            Some(&id) => {
-                let symbol = program.symbol(id);
-                let name = String::from_utf8_lossy(symbol.name());
-                format!(
-                    "'{}' from {} and {} more functions",
-                    name.escape_debug(),
-                    program.module(symbol.origin.module).name,
-                    functions.len() - 1
-                )
-            }
-            None => format!(
-                "the data of {}",
-                self.modules
-                    .first()
-                    .map_or("the program", |&module| program.module(module).name)
-            ),
-        };
+        self.description = self.summarize(analysis);
         foreign
+    }
+
+    fn summarize(&self, Analysis { program, facts, .. }: &Analysis<'_>) -> String {
+        let module = |id: Id| program.symbol(id).origin.module;
+        let mut functions = self.own.clone();
+        functions.retain(|&id| program.body(id).is_some());
+        functions.sort_by_key(|&id| std::cmp::Reverse(facts[id].size));
+
+        let modules = functions.iter().map(|&id| module(id));
+        let mut seen = HashSet::new();
+        let mut files: Vec<&str> = (modules.chain(self.modules.iter().copied()))
+            .map(|module| program.module(module).name)
+            .filter(|&name| seen.insert(name))
+            .collect();
+        let rest = format!("{} more files", files.len().saturating_sub(FILES_NAMED));
+        if files.len() > FILES_NAMED {
+            files.splice(FILES_NAMED.., [rest.as_str()]);
+        }
+        let files = files.join(", ");
+        let Some((&largest, others)) = functions.split_first() else {
+            return format!("the data of {files}");
+        };
+        let name = String::from_utf8_lossy(program.symbol(largest).name());
+        let name = name.escape_debug();
+        match others.len() {
+            0 => format!("'{name}' from {files}"),
+            more => format!("'{name}' and {more} more functions from {files}"),
+        }
     }
 }
