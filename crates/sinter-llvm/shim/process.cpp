@@ -6,6 +6,7 @@
 #include "llvm/Plugins/PassPlugin.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/Timer.h"
 
 #include <unistd.h>
@@ -17,6 +18,14 @@ extern "C" void sinter_exit_when_out_of_memory(int Status) {
   Saved = Status;
   install_bad_alloc_error_handler([](void *, const char *, bool) { _exit(Saved); });
   install_out_of_memory_new_handler();
+}
+
+extern "C" void sinter_initialize_targets() {
+  InitializeAllTargetInfos();
+  InitializeAllTargets();
+  InitializeAllTargetMCs();
+  InitializeAllAsmParsers();
+  InitializeAllAsmPrinters();
 }
 
 extern "C" void sinter_parse_options(int Count, const char *const *Arguments, Bytes *Error) {

@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 use llvm_sys::error_handling::{LLVMEnablePrettyStackTrace, LLVMInstallFatalErrorHandler};
-use llvm_sys::target::*;
 use sinter_job::SymbolTable;
 use sinter_job::protocol::EXIT_OUT_OF_MEMORY;
 
@@ -33,11 +32,7 @@ pub fn initialize(on_fatal_error: fn(String) -> !) {
     // SAFETY: these take no pointers, and only one thread uses LLVM.
     unsafe {
         LLVMEnablePrettyStackTrace();
-        LLVM_InitializeAllTargetInfos();
-        LLVM_InitializeAllTargets();
-        LLVM_InitializeAllTargetMCs();
-        LLVM_InitializeAllAsmParsers();
-        LLVM_InitializeAllAsmPrinters();
+        shim::sinter_initialize_targets();
     }
 }
 

@@ -100,6 +100,7 @@ pub struct PipelineSettings<'a> {
 #[expect(improper_ctypes, reason = "C++ never looks inside `Bytes`")]
 unsafe extern "C" {
     pub safe fn sinter_exit_when_out_of_memory(status: c_int);
+    pub fn sinter_initialize_targets();
     pub fn sinter_parse_options(count: c_int, arguments: *const *const c_char, error: Bytes);
     pub fn sinter_load_plugin(path: Text, error: Bytes);
     pub safe fn sinter_print_timers();

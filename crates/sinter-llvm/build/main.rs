@@ -1,7 +1,11 @@
-//! Compiles the C++ shim against the LLVM that `llvm-sys` found.
+//! Compiles the C++ shim against LLVM 22, and links that.
+
+mod locate;
 
 use std::env;
-use std::process::Command;
+use std::path::PathBuf;
+
+use locate::{Llvm, PREFIX};
 
 const SHIM: &[&str] = &[
     "codegen",
@@ -19,24 +23,20 @@ const SHIM: &[&str] = &[
 /// These work on every machine instruction.
 const HOT_SHIM: [&str; 2] = ["varloc_in", "varloc_out"];
 
-fn llvm_config(question: &str) -> String {
-    let program = env::var_os("DEP_LLVM_22_CONFIG_PATH").expect(
-        "LLVM 22 was not found: install it (llvm-22-dev on Debian) or set LLVM_SYS_221_PREFIX; \
-         `--no-default-features` builds `sinter link` without it",
-    );
-    let answer = Command::new(program)
-        .arg(question)
-        .output()
-        .expect("cannot run llvm-config");
-    assert!(answer.status.success(), "llvm-config {question} failed");
-    String::from_utf8(answer.stdout)
-        .expect("llvm-config's answer is not UTF-8")
-        .trim()
-        .to_owned()
-}
-
 fn main() {
     println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rerun-if-env-changed={PREFIX}");
+    let prefix = env::var_os(PREFIX).filter(|prefix| !prefix.is_empty());
+    match Llvm::locate(prefix.map(PathBuf::from).as_deref()) {
+        Ok(llvm) => build(&llvm),
+        Err(message) => message
+            .lines()
+            .for_each(|line| println!("cargo::error={line}")),
+    }
+}
+
+fn build(llvm: &Llvm) {
+    let llvm_config = |question| llvm.ask(&[question]).expect("llvm-config failed");
     println!("cargo::metadata=bin_dir={}", llvm_config("--bindir"));
     println!("cargo::metadata=lib_dir={}", llvm_config("--libdir"));
 
@@ -60,4 +60,13 @@ fn main() {
         .objects(hot)
         .files(SHIM.iter().map(|name| format!("shim/{name}.cpp")))
         .compile("sinter-shim");
+
+    println!(
+        "cargo::rustc-link-search=native={}",
+        llvm_config("--libdir")
+    );
+    println!(
+        "cargo::rustc-flags={}",
+        llvm.libraries().unwrap_or_default()
+    );
 }
