@@ -1,6 +1,6 @@
 use std::fmt;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 /// What the closures given to [`Pool::run`](crate::Pool::run) may fail with.
@@ -27,12 +27,45 @@ pub enum Error {
     OutOfMemory(String),
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write to {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot run the distributor {}: {cause}", path.display())]
+    Distributor { path: PathBuf, cause: io::Error },
+    #[error("{} is not UTF-8, so a distributor's JSON cannot name it", .0.display())]
+    NotUnicode(PathBuf),
+    #[error(
+        "{} or its libLLVM is another build than the link's; install the same Sinter and LLVM \
+         on both machines",
+        .0.display()
+    )]
+    OtherBuild(PathBuf),
+    #[error(
+        "the Job in {} is damaged, or a file that its options name differs from the link's",
+        .0.display()
+    )]
+    DamagedJob(PathBuf),
     #[error("invalid cache policy `{part}`: {reason}")]
     CachePolicy { part: String, reason: &'static str },
     #[error("interrupted")]
     Interrupted,
     #[error(transparent)]
     Caller(BoxError),
+}
+
+impl Error {
+    pub(crate) fn reading(path: &Path) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::Read {
+            path: path.to_owned(),
+            cause,
+        }
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::Write {
+            path: path.to_owned(),
+            cause,
+        }
+    }
 }
 
 /// A worker died on a Job.

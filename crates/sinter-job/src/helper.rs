@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 use crate::Error;
 use crate::protocol::{self, GREETING, Reply, Request};
 
+/// What to tell a user whose helper doesn't load.
+pub const NEEDS_LLVM: &str = "install LLVM 22's shared library (libllvm22 on Debian)";
+
 /// The `sinter-llvm` executable, the only part of Sinter that loads LLVM.
 #[derive(Clone, Debug)]
 pub struct Helper {
@@ -166,8 +169,9 @@ impl Process {
                 let status = self.reap();
                 return Err(match status.code() {
                     None => self.died(name),
-                    Some(_) => (self.helper)
-                        .unusable(format!("it ended with {status}; is LLVM 22 installed?")),
+                    Some(_) => {
+                        (self.helper).unusable(format!("it ended with {status}; {NEEDS_LLVM}"))
+                    }
                 });
             }
             if byte != [expected] {

@@ -201,6 +201,12 @@ impl Options {
             .filter(|path| path.is_file())
     }
 
+    /// Whether the code is for whatever CPU a worker finds itself on.
+    pub(crate) fn asks_the_cpu(&self) -> bool {
+        (self.llvm_args.iter())
+            .any(|word| word == "native" || word.as_bytes().ends_with(b"=native"))
+    }
+
     /// Whether the user wants to watch LLVM work, which a cached result wouldn't show.
     pub(crate) fn observes_llvm(&self) -> bool {
         self.time_trace.is_some() || self.statistics || self.debug_pass_manager

@@ -1,5 +1,6 @@
 //! A parallel, incremental link-time optimizer and linker for LLVM bitcode.
 
+pub mod cli;
 pub mod files;
 #[cfg(feature = "llvm")]
 pub mod ld;
@@ -7,3 +8,5 @@ pub mod link;
 pub mod profile;
 #[cfg(feature = "llvm")]
 pub mod run;
+#[cfg(feature = "llvm")]
+pub mod slurm;

@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, Once};
 
+use blake3::Hash;
 use rustix::process::Signal;
 
 use super::jobserver::Tokens;
@@ -17,6 +18,7 @@ use super::{POLL, Pool, Report, Task, memory};
 use crate::cache::Keys;
 use crate::helper::Process;
 use crate::protocol::{self, EXIT_OUT_OF_MEMORY, Reply, Request};
+use crate::remote::Batch;
 use crate::{BoxError, Cache, Crash, Error, Job, Options, Output, Tools};
 
 /// A link whose only Job has less bitcode takes no slot: it would be over before its wait was.
@@ -30,10 +32,59 @@ pub(super) struct Link<'a> {
     pub produce: &'a (dyn Fn(usize) -> Result<Job, BoxError> + Sync),
     pub consume: &'a (dyn Fn(usize, Output) -> Result<(), BoxError> + Sync),
     pub cache: Option<(&'a Cache, Keys)>,
+    /// While there is one, lanes add Jobs to it instead of running them.
+    pub batch: Option<Batch<'a>>,
     pub slots: Option<Slots>,
     pub tokens: Option<Tokens>,
     pub queue: Queue,
     pub report: Mutex<Report>,
+    pub cache_trouble: Once,
+}
+
+impl Link<'_> {
+    /// Has the distributor run the batch. What it doesn't deliver stays postponed.
+    pub fn distribute(&self, batch: &Batch) {
+        let deliver = |index, key, output| {
+            self.store(key, &output);
+            match (self.consume)(index, output) {
+                Ok(()) => self.queue.finish_postponed(index),
+                Err(error) => self.queue.fail(Error::Caller(error)),
+            }
+        };
+        match batch.run(&deliver, &|| self.queue.has_failed()) {
+            Ok((counts, warning)) => {
+                let mut report = self.report.lock().unwrap();
+                report.remote = Some(counts);
+                report.warnings.extend(warning);
+            }
+            Err(error) => self.queue.fail(error),
+        }
+    }
+
+    fn store(&self, key: Option<Hash>, output: &Output) {
+        if let (Some((cache, _)), Some(key)) = (&self.cache, key)
+            && let Err(cause) = cache.store(&key, output)
+        {
+            self.warn_of_cache("write to", cache, cause);
+        }
+    }
+
+    /// Warns only of the first trouble.
+    pub fn warn_of_cache(&self, action: &str, cache: &Cache, cause: io::Error) {
+        self.cache_trouble.call_once(|| {
+            let folder = cache.folder.display();
+            let warning = format!("cannot {action} the cache {folder}: {cause}");
+            self.report.lock().unwrap().warnings.push(warning);
+        });
+    }
+}
+
+/// How far a lane got with a task.
+enum Progress {
+    Done(Box<Output>),
+    /// It is for the distributor, or must wait until that has ended.
+    Postponed,
+    NoSlot,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -130,11 +181,12 @@ impl<'a> Lane<'a> {
     fn serve(&mut self, index: usize) -> bool {
         let queue = &self.link.queue;
         match self.output_of(index) {
-            Ok(Some(output)) => match (self.link.consume)(index, output) {
+            Ok(Progress::Done(output)) => match (self.link.consume)(index, *output) {
                 Ok(()) => queue.finish(index),
                 Err(error) => queue.fail(Error::Caller(error)),
             },
-            Ok(None) => {
+            Ok(Progress::Postponed) => queue.postpone(index),
+            Ok(Progress::NoSlot) => {
                 queue.give_back(index);
                 return false;
             }
@@ -144,13 +196,13 @@ impl<'a> Lane<'a> {
         true
     }
 
-    fn output_of(&mut self, index: usize) -> Result<Option<Output>, Error> {
+    fn output_of(&mut self, index: usize) -> Result<Progress, Error> {
         let link = self.link;
         if link.pool.interrupt.load(Ordering::Relaxed) {
             return Err(Error::Interrupted);
         }
         // Without a cache a worker is certain, and LLVM can load while the Job is produced.
-        if link.cache.is_none() && self.find_slot() {
+        if link.cache.is_none() && link.batch.is_none() && self.find_slot() {
             self.worker()?;
         }
         let job = (link.produce)(index).map_err(Error::Caller)?;
@@ -160,12 +212,19 @@ impl<'a> Lane<'a> {
             .map(|(cache, keys)| (cache, keys.of(&job, dwo_path.as_deref())));
         if let Some(output) = entry.and_then(|(cache, key)| cache.load(&key)) {
             link.report.lock().unwrap().cache_hits += 1;
-            return Ok(Some(output));
+            return Ok(Progress::Done(output.into()));
+        }
+        let key = entry.map(|(_, key)| key);
+        if let Some(batch) = &link.batch {
+            if !job.plan.reads_files {
+                batch.add(index, &job, dwo_path.as_deref(), key)?;
+            }
+            return Ok(Progress::Postponed);
         }
 
         let trivial = link.tasks.len() == 1 && job.bitcode.len() < TRIVIAL_JOB_BYTES;
         if !trivial && !self.find_slot() && !self.wait_for_slot() {
-            return Ok(None);
+            return Ok(Progress::NoSlot);
         }
         let request = Request::Run {
             options: Cow::Borrowed(link.options),
@@ -173,14 +232,8 @@ impl<'a> Lane<'a> {
             dwo_path,
         };
         let output = self.compile(&link.tasks[index].name, &job, &request)?;
-        if let Some((cache, key)) = entry
-            && let Err(cause) = cache.store(&key, &output)
-        {
-            let folder = cache.folder.display();
-            link.report.lock().unwrap().warnings =
-                vec![format!("cannot write to the cache {folder}: {cause}")];
-        }
-        Ok(Some(output))
+        link.store(key, &output);
+        Ok(Progress::Done(output.into()))
     }
 
     fn find_slot(&mut self) -> bool {

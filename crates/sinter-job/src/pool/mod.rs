@@ -4,6 +4,9 @@
 //! looks for it in the cache. On its first miss it starts a worker, which serves it to the end.
 //! The first lane runs on the share of the machine that the build system gave the link; the others
 //! need a jobserver token. Every worker needs a machine-wide slot, and every Job room in memory.
+//!
+//! With a distributor the lanes run twice: first only to write the Jobs that the cache lacks, and
+//! after the distributor for whatever is left.
 
 mod jobserver;
 mod lane;
@@ -14,7 +17,7 @@ mod slots;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -24,6 +27,7 @@ use serde::Serialize;
 pub use self::jobserver::Jobserver;
 use crate::cache::Keys;
 use crate::helper::Process;
+use crate::remote::{Batch, Distributor, RemoteCounts};
 use crate::{BoxError, Cache, Error, Helper, Job, Options, Output};
 use lane::{Lane, Link, Role};
 use queue::Queue;
@@ -52,6 +56,7 @@ pub struct Pool {
     pub threads: Option<usize>,
     pub jobserver: Option<Jobserver>,
     pub cache: Option<Cache>,
+    pub distributor: Option<Distributor>,
     /// The bytes that all workers together may use; by default what the machine or container has left.
     pub memory: Option<u64>,
     /// The folder through which links share the machine's CPUs.
@@ -71,6 +76,7 @@ pub struct Report {
     pub cache_hits: usize,
     /// Jobs that ran out of memory beside others and ran again alone.
     pub retried_alone: usize,
+    pub remote: Option<RemoteCounts>,
     /// For the user; trouble with the cache is never more than this.
     pub warnings: Vec<String>,
 }
@@ -82,6 +88,7 @@ impl Pool {
             threads: None,
             jobserver: None,
             cache: None,
+            distributor: None,
             memory: None,
             slots: Some(slots::default_folder()),
             reproducers: std::env::temp_dir(),
@@ -92,9 +99,9 @@ impl Pool {
     }
 
     /// Starts the first worker now, so that LLVM loads while the caller prepares its tasks.
-    /// Does nothing if a cache may make that needless, or if the machine has no free slot.
+    /// Does nothing if a cache or a distributor may make that needless, or without a free slot.
     pub fn warm_up(&self) {
-        if self.cache.is_some() {
+        if self.cache.is_some() || self.distributor.is_some() {
             return;
         }
         let slot = match self.open_slots().map(|slots| slots.try_take()) {
@@ -125,7 +132,9 @@ impl Pool {
             .min((memory / (2 * memory::IDLE_WORKER)) as usize)
             .max(1);
         let cache = self.cache.as_ref().filter(|_| !options.observes_llvm());
-        let link = Link {
+        let distributor = (self.distributor.as_ref())
+            .filter(|_| !options.observes_llvm() && !options.asks_the_cpu());
+        let mut link = Link {
             pool: self,
             options,
             tasks,
@@ -135,46 +144,63 @@ impl Pool {
                 Some(cache) => Some((cache, Keys::new(&self.helper, options)?)),
                 None => None,
             },
+            batch: (distributor.map(|it| Batch::new(it, &self.helper, options))).transpose()?,
             slots: self.open_slots(),
-            tokens: (self.jobserver.as_ref()).and_then(|server| server.request(lanes - 1)),
+            tokens: None,
             queue: Queue::new(tasks, memory),
             report: Mutex::default(),
+            cache_trouble: Once::new(),
         };
 
-        let extra = std::iter::repeat_n(Role::Extra, lanes - 1);
-        self.supervise(&link, std::iter::once(Role::First).chain(extra));
+        self.run_lanes(&mut link, lanes);
+        if let Some(batch) = link.batch.take() {
+            self.supervise(&link, [|| link.distribute(&batch)]);
+            drop(batch);
+            let left = link.queue.requeue_postponed();
+            if left > 0 {
+                self.run_lanes(&mut link, lanes.min(left));
+            }
+        }
         let retried_alone = link.queue.requeue_postponed();
         if retried_alone > 0 {
-            self.supervise(&link, [Role::Alone].into_iter());
+            self.supervise(&link, [|| Lane::new(&link, Role::Alone).run()]);
+        }
+        let has_stored = link.report.lock().unwrap().cache_hits < tasks.len();
+        if let Some(cache) = cache.filter(|_| has_stored && !link.queue.has_failed())
+            && let Err(cause) = cache.prune()
+        {
+            link.warn_of_cache("prune", cache, cause);
         }
         link.queue.into_result()?;
-
-        let mut report = link.report.into_inner().unwrap();
-        report.retried_alone = retried_alone;
-        if let Some(cache) = cache.filter(|_| report.cache_hits < tasks.len())
-            && let Err(cause) = cache.prune()
-            && report.warnings.is_empty()
-        {
-            let folder = cache.folder.display();
-            report
-                .warnings
-                .push(format!("cannot prune the cache {folder}: {cause}"));
-        }
-        Ok(report)
+        Ok(Report {
+            retried_alone,
+            ..link.report.into_inner().unwrap()
+        })
     }
 
-    /// Runs lanes to their end, watching for an interrupt and drawing progress meanwhile.
-    fn supervise(&self, link: &Link, roles: impl Iterator<Item = Role>) {
+    fn run_lanes(&self, link: &mut Link, lanes: usize) {
+        link.tokens = (self.jobserver.as_ref()).and_then(|server| server.request(lanes - 1));
+        let shared = &*link;
+        let roles = std::iter::once(Role::First).chain(std::iter::repeat_n(Role::Extra, lanes - 1));
+        self.supervise(
+            shared,
+            roles.map(|role| move || Lane::new(shared, role).run()),
+        );
+        link.tokens = None;
+    }
+
+    /// Runs each on a thread to its end, watching for an interrupt and drawing progress meanwhile.
+    fn supervise(&self, link: &Link, threads: impl IntoIterator<Item = impl FnOnce() + Send>) {
         let start = Instant::now();
         let mut bar = None;
         // Nothing is ever sent: the channel closes when the last lane ends, even by a panic.
         let (running, ended) = std::sync::mpsc::channel::<()>();
         thread::scope(|scope| {
-            for role in roles {
+            for work in threads {
                 let running = running.clone();
                 scope.spawn(move || {
                     let _running = running;
-                    Lane::new(link, role).run();
+                    work();
                 });
             }
             drop(running);

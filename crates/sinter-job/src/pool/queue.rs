@@ -35,17 +35,17 @@ pub(super) struct Reservation<'a> {
 
 impl Queue {
     pub fn new(tasks: &[Task], memory: u64) -> Queue {
-        let mut waiting: Vec<usize> = (0..tasks.len()).collect();
-        waiting.sort_by_key(|&index| (tasks[index].size, Reverse(index)));
-        Queue {
+        let queue = Queue {
             state: Mutex::new(State {
-                waiting,
+                postponed: (0..tasks.len()).collect(),
                 ..State::default()
             }),
             changed: Condvar::new(),
             sizes: tasks.iter().map(|task| task.size).collect(),
             memory,
-        }
+        };
+        queue.requeue_postponed();
+        queue
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -102,10 +102,18 @@ impl Queue {
         self.close(|state| state.postponed.push(index));
     }
 
+    /// Notes that a postponed task was done elsewhere.
+    pub fn finish_postponed(&self, index: usize) {
+        let mut state = self.state();
+        state.postponed.retain(|&other| other != index);
+        state.finished_size += self.sizes[index];
+    }
+
     /// Returns how many there were.
     pub fn requeue_postponed(&self) -> usize {
         let mut state = self.state();
         state.waiting = std::mem::take(&mut state.postponed);
+        (state.waiting).sort_by_key(|&index| (self.sizes[index], Reverse(index)));
         state.waiting.len()
     }
 

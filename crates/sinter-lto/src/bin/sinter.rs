@@ -2,11 +2,11 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use sinter_lto::cli::{self, print};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -16,37 +16,50 @@ A linker and link-time optimizer for LLVM bitcode.
 
 Usage: sinter COMMAND [ARGUMENTS]
 
-  link FILE... -o OUTPUT  Merge bitcode into one module, as llvm-link does
-  profile COMMAND         Show or merge profiles, or import what perf recorded
-  run FILE... -- ARGS     Run bitcode, compiling it as it goes
-  install-links [DIR]     Make the link ld.sinter, which clang's -fuse-ld=sinter looks for
-                          [default: beside this program]
+To link a program, run sinter install-links once, and then clang -flto -fuse-ld=sinter.
+Each command has its own --help, and sinter-ld --sinter-help lists the linker's options.
 
-  -h, --help              Print this help; sinter link --help has more
-  -V, --version           Print the version
+Commands:
+  link           Merge bitcode into one module, as llvm-link does
+  run            Run bitcode, compiling it as it goes
+  profile        Show or merge profiles, or import what perf recorded
+  install-links  Make the link ld.sinter, which clang's -fuse-ld=sinter looks for
+
+Options:
+  -h, --help     Print this help
+  -V, --version  Print the version
+";
+
+const INSTALL_HELP: &str = "\
+Makes the link ld.sinter, which clang's -fuse-ld=sinter looks for on PATH.
+
+Usage: sinter install-links [DIR]
+
+The link goes into DIR, or else beside this program.
+
+Options:
+  -h, --help  Print this help
 ";
 
 fn main() -> ExitCode {
-    match run(env::args_os()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            // A reader that has seen enough, such as `head`, needs no message.
-            let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
-            if cause != Some(io::ErrorKind::BrokenPipe) {
-                let _ = writeln!(io::stderr(), "sinter: error: {error:#}");
-            }
-            ExitCode::FAILURE
-        }
-    }
+    cli::finish("sinter", run(env::args_os()))
 }
 
-fn run(mut arguments: env::ArgsOs) -> Result<()> {
+fn run(arguments: env::ArgsOs) -> Result<()> {
+    let mut arguments = arguments.peekable();
     if arguments.next().is_some_and(is_llvm_link) {
         return sinter_lto::link::run(arguments);
     }
     let Some(command) = arguments.next() else {
         bail!("no command given\n\n{}", HELP.trim_end());
     };
+    match arguments.next_if(|_| command == "help") {
+        Some(topic) => dispatch(topic, vec!["--help".into()].into_iter()),
+        None => dispatch(command, arguments),
+    }
+}
+
+fn dispatch(command: OsString, arguments: impl Iterator<Item = OsString>) -> Result<()> {
     match command.to_str() {
         Some("profile") => sinter_lto::profile::run(arguments),
         Some("link") => sinter_lto::link::run(arguments),
@@ -58,13 +71,17 @@ fn run(mut arguments: env::ArgsOs) -> Result<()> {
         ),
         Some("install-links") => match &arguments.collect::<Vec<_>>()[..] {
             [] => install_links(None),
-            [flag] if flag == "-h" || flag == "--help" => print(HELP),
+            [flag] if flag == "-h" || flag == "--help" => print(INSTALL_HELP),
             [dir] if !dir.as_encoded_bytes().starts_with(b"-") => install_links(Some(dir.as_ref())),
             _ => bail!("usage: sinter install-links [DIR]"),
         },
         Some("-h" | "--help" | "help") => print(HELP),
-        Some("-V" | "--version") => print(concat!("sinter ", env!("CARGO_PKG_VERSION"), "\n")),
-        _ => bail!("unknown command {}; see --help", command.display()),
+        Some("-V" | "--version") => cli::print_version("sinter"),
+        _ => {
+            let command = command.to_string_lossy();
+            let advice = cli::advice(&command, HELP, "sinter --help");
+            bail!("unknown command {command}; {advice}")
+        }
     }
 }
 
@@ -74,14 +91,19 @@ fn is_llvm_link(program: OsString) -> bool {
     name.to_string_lossy().contains("llvm-link")
 }
 
-fn print(text: &str) -> Result<()> {
-    Ok(io::stdout().write_all(text.as_bytes())?)
-}
-
 #[cfg(feature = "llvm")]
 fn install_links(dir: Option<&Path>) -> Result<()> {
     let link = sinter_lto::ld::install_links(dir)?;
-    print(&format!("made {}\n", link.display()))
+    print(&format!("made {}\n", link.display()))?;
+    let folder = link.with_file_name(".").canonicalize()?;
+    let is_it = |entry: std::path::PathBuf| entry.canonicalize().is_ok_and(|it| it == folder);
+    if !env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(is_it) {
+        print(&format!(
+            "add {} to PATH, where clang looks for it\n",
+            folder.display()
+        ))?;
+    }
+    Ok(())
 }
 
 #[cfg(not(feature = "llvm"))]

@@ -63,6 +63,7 @@ impl<'a> Compiler<'a> {
         let mut pool = Pool::new(Helper::find()?);
         pool.threads = options.threads;
         pool.jobserver = server;
+        pool.distributor = options.remote.distributor(output);
         let bytes: usize = inputs.bitcode.iter().map(|input| input.bytes.len()).sum();
         if options.cache.is_none() || bytes < SMALL_LINK_BYTES {
             pool.warm_up();

@@ -17,12 +17,34 @@ use crate::files::response;
 /// A command line longer than this goes into a response file.
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 
+const NEEDS_LLD: &str = "install lld 22, lld-22 on Debian, or set SINTER_LLD to its path";
+
 /// `$SINTER_LLD`, else the lld of the LLVM that Sinter was built with, else Debian's name for it.
 pub fn find() -> PathBuf {
-    let named = env::var_os("SINTER_LLD").filter(|path| !path.is_empty());
     let installed =
         || Some(Path::new(env!("SINTER_LLVM_BIN_DIR")).join("lld")).filter(|p| p.is_file());
-    (named.map(PathBuf::from).or_else(installed)).unwrap_or_else(|| "ld.lld-22".into())
+    (chosen().or_else(installed)).unwrap_or_else(|| "ld.lld-22".into())
+}
+
+fn chosen() -> Option<PathBuf> {
+    let path = env::var_os("SINTER_LLD").filter(|path| !path.is_empty());
+    path.map(PathBuf::from)
+}
+
+/// Fails if `$SINTER_LLD` runs, and is not lld 22.
+pub fn check_version() -> Result<()> {
+    let Some(lld) = chosen() else { return Ok(()) };
+    let Ok(answer) = command(&lld, &["--version".into()])?.output() else {
+        return Ok(());
+    };
+    let banner = String::from_utf8_lossy(&answer.stdout);
+    ensure!(
+        banner.contains("LLD 22."),
+        "SINTER_LLD names {}, whose version is `{}`; {NEEDS_LLD}",
+        lld.display(),
+        banner.lines().next().unwrap_or_default()
+    );
+    Ok(())
 }
 
 pub fn command(lld: &Path, words: &[OsString]) -> Result<Command> {
@@ -55,8 +77,5 @@ pub fn exec<T>(lld: &Path, words: &[OsString]) -> Result<T> {
 }
 
 pub fn cannot_run(lld: &Path) -> String {
-    format!(
-        "cannot run {} (install lld 22, or set SINTER_LLD to its path)",
-        lld.display()
-    )
+    format!("cannot run {} ({NEEDS_LLD})", lld.display())
 }

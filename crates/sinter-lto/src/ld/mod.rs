@@ -15,6 +15,7 @@ mod names;
 mod options;
 mod pages;
 mod profiles;
+mod remote;
 mod reports;
 mod resolution;
 mod runtime;
@@ -57,14 +58,30 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     // Opening any file first could reuse the descriptors that make has named but closed.
     let jobserver = Jobserver::inherit();
     let clock = Clock::start();
+    ensure!(
+        !arguments.is_empty(),
+        "no input files; link with clang -flto -fuse-ld=sinter, and see sinter-ld --sinter-help"
+    );
     let options = Options::new(args::parse(response::expand(arguments)?))?;
+    if options.wants_own_help {
+        let _ = writeln!(io::stdout(), "{HELP}");
+        return Ok(ExitCode::SUCCESS);
+    }
     if let Some(lld) = &options.use_lld {
         return lld::exec(lld, &options.lld_words);
     }
     if options.is_query() {
         return answer_query(&options);
     }
-    let reason = match link::run(&options, jobserver, clock)? {
+    if let Some(warning) = options.remote.warning().filter(|_| !options.is_quiet()) {
+        say("warning", &warning);
+    }
+    let ending = link::run(&options, jobserver, clock);
+    // Asking takes as long as a small link, so it waits until there is something to explain.
+    if matches!(ending, Err(_) | Ok(Ending::Done(ExitCode::FAILURE))) {
+        lld::check_version()?;
+    }
+    let reason = match ending? {
         Ending::Done(code) => return Ok(code),
         Ending::NoBitcode => None,
         Ending::NeedsLld(reason) => Some(reason),
@@ -85,8 +102,10 @@ fn answer_query(options: &Options) -> Result<ExitCode> {
     let lld = lld::find();
     let status = lld::command(&lld, &options.lld_words)?.status();
     let status = status.with_context(|| lld::cannot_run(&lld))?;
-    let ours = if options.has("help") { HELP } else { VERSION };
-    let _ = writeln!(io::stdout(), "{ours}");
+    let _ = match options.has("help") {
+        true => writeln!(io::stdout(), "\nSINTER: {HELP}"),
+        false => writeln!(io::stdout(), "{VERSION}"),
+    };
     Ok(ExitCode::from(u8::from(!status.success())))
 }
 

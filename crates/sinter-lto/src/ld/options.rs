@@ -4,20 +4,32 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sinter_job::{BlockSections, Cache, CachePolicy, Emit, Relocation, Remarks, VarLocations};
 
 use super::args::{Arg, INPUT};
 use super::lld;
+use super::remote::Remote;
+use crate::cli;
 
 pub const VERSION: &str = concat!("Sinter ", env!("CARGO_PKG_VERSION"));
 
 pub const HELP: &str = "\
-SINTER OPTIONS:
+Links in place of ld.lld, and optimizes LLVM bitcode as a whole program, in parallel.
+
+Usage: clang -flto -fuse-ld=sinter [-Wl,OPTION]... FILE... -o OUTPUT
+       sinter-ld [OPTIONS] FILE...
+
+It takes all of lld's options, and these.
+
+Options:
+  --sinter-help           Print this help; --help prints lld's before it
   --sinter-stats=FILE     Write the link's times, memory and counts as JSON
   --sinter-require-lto    Fail unless Sinter optimizes some bitcode in this link
-  --sinter-use-lld[=PATH] Hand the whole link to lld
+  --sinter-use-lld[=PATH]
+                          Hand the whole link to lld
   --sinter-verify         Run LLVM's verifier after optimizing, as well as before
   --sinter-var-locations=sinter|llvm
                           Whose solver finds where variables live, for debuggers
@@ -35,13 +47,30 @@ SINTER OPTIONS:
                           On AArch64, reach several globals from one ADRP
   --sinter-fuel=N         Make only the first N optimizing decisions, and print the last
   --sinter-partition-size=N
-                          Aim for partitions of this size";
+                          Aim for partitions of this size
+  --sinter-remote-dir=DIR
+                          Where Jobs wait for other machines [default: beside the output]
+  --sinter-remote-timeout=SECONDS
+                          Stop a distributor that delivers nothing for so long [default: 600]
+  --thinlto-cache-dir=DIR
+                          Keep compiled Jobs here, so that a relink compiles only what changed
+  --thinlto-jobs=N        Run at most N workers
+  --thinlto-distributor=PROGRAM
+                          Send Jobs to other machines through this, such as sinter-slurm
+  --thinlto-distributor-arg=ARGUMENT
+                          Pass an argument to the distributor
+  --thinlto-remote-compiler=PATH
+                          Where sinter-llvm is on the other machines [default: as here]
+
+Environment:
+  SINTER_CACHE_DIR        The cache, unless --thinlto-cache-dir names one
+  SINTER_LLD              The lld 22 to use
+  SINTER_LLVM_HELPER      The sinter-llvm to use [default: the one beside sinter-ld]";
 
 /// Options that ask for lld's own LTO, or change how it reads its arguments and files.
-const NEED_LLD: [&str; 9] = [
+const NEED_LLD: [&str; 8] = [
     "chroot",
     "reproduce",
-    "thinlto-distributor",
     "thinlto-emit-imports-files",
     "thinlto-emit-index-files",
     "thinlto-index-only",
@@ -61,10 +90,12 @@ pub struct Options {
     /// An option that leaves the link to lld, as it was spelled.
     pub needs_lld: Option<String>,
     pub require_lto: bool,
+    pub wants_own_help: bool,
     pub use_fat_objects: bool,
     pub job: sinter_job::Options,
     pub threads: Option<usize>,
     pub cache: Option<Cache>,
+    pub remote: Remote,
     pub fuel: Option<u64>,
     pub devirt: sinter_plan::devirt::Options,
     pub inlining: sinter_plan::Policy,
@@ -105,6 +136,9 @@ impl Options {
             let culprit = || arg.spelling();
             if let Some(name) = arg.name.strip_prefix("sinter-") {
                 options.take_own(name, &arg).with_context(culprit)?;
+                continue;
+            }
+            if options.remote.take(&arg) {
                 continue;
             }
             options.lld_words.extend_from_slice(&arg.words);
@@ -195,7 +229,15 @@ impl Options {
             }
             "fuel" => self.fuel = Some(number(arg)?),
             "partition-size" => self.partition_size = Some(positive(arg)? as u64),
-            _ => bail!("unknown option; --help lists Sinter's options at its end"),
+            "remote-dir" => self.remote.folder = Some(path(arg).context("expected =DIR")?),
+            "remote-timeout" => {
+                self.remote.patience = Some(Duration::from_secs(positive(arg)? as u64));
+            }
+            "help" => self.wants_own_help = true,
+            _ => {
+                let advice = cli::advice(name, HELP, "sinter-ld --sinter-help");
+                bail!("unknown option; {advice}")
+            }
         }
         Ok(())
     }
@@ -268,6 +310,7 @@ impl Options {
         if self.use_fat_objects {
             self.lld_words.insert(0, "--fat-lto-objects".into());
         }
+        self.lld_words.extend(self.remote.lld_words());
         self.threads = pending.jobs.or(self.threads);
         let folder = (pending.cache_folder).or_else(|| env::var_os("SINTER_CACHE_DIR"));
         self.cache = folder.filter(|name| !name.is_empty()).map(|name| Cache {

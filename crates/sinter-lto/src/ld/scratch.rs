@@ -182,7 +182,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Not so for standard output or a device, or where the folder's name would break the lines of
 /// the resolution file.
-fn lld_can_work_beside(output: &Path) -> bool {
+pub fn lld_can_work_beside(output: &Path) -> bool {
     let is_special = fs::metadata(output).is_ok_and(|file| !file.is_file() && !file.is_dir());
     let is_descriptor = ["/dev/stdout", "/dev/fd", "/proc"]
         .iter()
@@ -200,7 +200,7 @@ fn signals_not_ignored() -> Vec<i32> {
     signals
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     let parent = path.parent().filter(|parent| *parent != "");
     parent.unwrap_or(Path::new("."))
 }

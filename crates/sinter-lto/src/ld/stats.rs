@@ -106,6 +106,7 @@ pub fn write(
             "cache_hits": compiled.report.cache_hits,
             "workers_started": compiled.report.workers_started,
             "retried_alone": compiled.report.retried_alone,
+            "remote": compiled.report.remote,
             "parse_seconds": total(|usage| usage.parse),
             "optimize_seconds": total(|usage| usage.optimize),
             "codegen_seconds": total(|usage| usage.codegen),

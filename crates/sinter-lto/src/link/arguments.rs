@@ -7,6 +7,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::cli;
+
 pub const HELP: &str = "\
 Merges LLVM bitcode files, archives and objects with embedded bitcode into one module.
 
@@ -15,6 +17,7 @@ Usage: sinter link [OPTIONS] FILE... [-o OUTPUT]
 A FILE of - is standard input, and @FILE reads more arguments from FILE.
 Options take one dash or two, and = or a space before a value.
 
+Options:
   -o OUTPUT                      Where to write [default: standard output]
   -S                             Write text IR
   -f                             Write bitcode even to a terminal
@@ -86,7 +89,7 @@ impl Arguments {
         }
         ensure!(
             !parsed.inputs.is_empty() || parsed.help || parsed.version,
-            "no input files; see --help"
+            "no input files; see sinter link --help"
         );
         Ok(parsed)
     }
@@ -120,7 +123,7 @@ impl Arguments {
                 bail!("not supported: llvm-link has --{name} only to test ThinLTO's importing")
             }
             name if TUNING.contains(&name) => drop(boolean(attached)?),
-            _ => bail!("unknown; see --help"),
+            name => bail!("unknown; {}", cli::advice(name, HELP, "sinter link --help")),
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         match name.as_str() {
             "" => paths.push(PathBuf::from(value)),
             "-o" => output = Some(value),
-            _ => bail!("unknown option {name}; see sinter profile --help"),
+            _ => bail!("sinter profile import has no option {name}"),
         }
     }
     let (recording, chosen) = paths

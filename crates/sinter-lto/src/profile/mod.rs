@@ -12,24 +12,33 @@ use anyhow::{Context, Result, bail, ensure};
 pub use load::load;
 use sinter_profile::Merger;
 
+use crate::cli;
 use crate::files::output;
 
 const HELP: &str = "\
-Reads, merges and imports profiles. A PROFILE is a file, or a folder that training runs wrote into.
+Reads, merges and imports profiles.
 
 Usage: sinter profile show [--top N] [--function NAME] PROFILE
        sinter profile merge [--weight N] PROFILE... -o OUTPUT
        sinter profile import PERF.DATA [EXECUTABLE...] -o OUTPUT
 
-`import` takes the samples that `perf record` made of the named executables and libraries, or else
-of all that Sinter linked.
+A PROFILE is a file, or a folder that training runs wrote into.
 
+Commands:
+  show             Print what was hottest
+  merge            Add profiles up into one file
+  import           Take the samples that `perf record` made of the named executables and
+                   libraries, or else of all that Sinter linked
+
+Options:
   --top N          List the N hottest functions, indirect calls and traces [default: 10]
   --function NAME  List everything about the functions of this name instead
   --weight N       Count the next PROFILE N times
   -o OUTPUT        Where to write
   -h, --help       Print this help
 ";
+
+const OPTIONS: [&str; 4] = ["--top", "--function", "--weight", "-o"];
 
 pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
     let arguments: Vec<OsString> = arguments.collect();
@@ -44,8 +53,13 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
         Some("show") => show(parse(words)?),
         Some("merge") => merge(parse(words)?),
         Some("import") => import::run(parse(words)?),
+        Some(word) if !word.starts_with('-') => bail!("unknown command {word}; {}", advice(word)),
         _ => bail!("expected a command\n\n{}", HELP.trim_end()),
     }
+}
+
+fn advice(word: &str) -> String {
+    cli::advice(word, HELP, "sinter profile --help")
 }
 
 /// Each option's name and value. An argument that is no option has an empty name.
@@ -58,6 +72,9 @@ fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Arguments> {
         arguments.push(
             match option.map(|option| (option, option.split_once('='))) {
                 None => (String::new(), word),
+                Some((option, split)) if !OPTIONS.contains(&split.map_or(option, |it| it.0)) => {
+                    bail!("unknown option {option}; {}", advice(option))
+                }
                 Some((_, Some((name, value)))) => (name.to_owned(), value.into()),
                 Some((name, None)) => {
                     let value = words
@@ -84,7 +101,7 @@ fn show(arguments: Arguments) -> Result<()> {
             "" => paths.push(PathBuf::from(value)),
             "--top" => top = positive(&name, &value)? as usize,
             "--function" => function = Some(value),
-            _ => bail!("unknown option {name}; see sinter profile --help"),
+            _ => bail!("sinter profile show has no option {name}"),
         }
     }
     let [path] = &paths[..] else {
@@ -110,7 +127,7 @@ fn merge(arguments: Arguments) -> Result<()> {
             "" => inputs.push((PathBuf::from(value), weight.take().unwrap_or(1))),
             "--weight" => weight = Some(positive(&name, &value)?),
             "-o" => output = Some(value),
-            _ => bail!("unknown option {name}; see sinter profile --help"),
+            _ => bail!("sinter profile merge has no option {name}"),
         }
     }
     ensure!(weight.is_none(), "--weight must come before its profile");

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sinter_plan::Policy;
 
+use crate::cli;
 use crate::files::response;
 
 pub const HELP: &str = "\
@@ -16,10 +17,12 @@ Usage: sinter run [OPTIONS] FILE... [-- ARGUMENT...]
 
 A FILE is bitcode, text IR, an archive, a native object or a shared library. @FILE names a list.
 
+Options:
   -l NAME                        Link the library libNAME
   -L DIR                         Look for libraries in DIR
   --load=LIBRARY                 Load a shared library
-  --sinter-inline=POLICY         Inline by trace, greedy or tiers [default: trace]
+  --sinter-inline=trace|greedy|tiers
+                                 How to decide what to inline [default: trace]
   --sinter-profile-generate=DIR  Save a profile of the run in DIR
   --sinter-profile-use=PATH      Start from a saved profile
   --sinter-stats=FILE            Write what was compiled, when and why, as JSON
@@ -112,7 +115,10 @@ impl Arguments {
                 )
             }
             b"h" | b"help" => self.help = true,
-            _ => bail!("unknown; the program's own arguments go after --"),
+            _ => bail!(
+                "unknown, and the program's own arguments go after --; {}",
+                cli::advice(&String::from_utf8_lossy(name), HELP, "sinter run --help")
+            ),
         }
         Ok(())
     }

@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use sinter_job::Helper;
+use sinter_job::{Helper, NEEDS_LLVM};
 
 use super::arguments::HELP;
 use crate::ld::lld;
@@ -66,6 +66,11 @@ pub fn launch(words: Vec<OsString>) -> Result<()> {
                 helper.path().display()
             );
         }
+        // The dynamic loader's message starts with the program's path.
+        ensure!(
+            !messages.starts_with(helper.path().as_os_str().as_bytes()),
+            "cannot start the LLVM helper; {NEEDS_LLVM}"
+        );
         std::process::exit(1);
     };
 

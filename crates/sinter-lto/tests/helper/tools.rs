@@ -104,6 +104,6 @@ fn a_missing_or_foreign_helper_is_explained() {
             .verify("a", b"")
             .unwrap_err()
     };
-    assert_says(ask("/bin/false"), "is LLVM 22 installed?");
+    assert_says(ask("/bin/false"), "install LLVM 22");
     assert_says(ask("/bin/echo"), "another release");
 }
