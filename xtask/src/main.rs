@@ -5,8 +5,10 @@ mod checks;
 mod demo;
 mod files;
 mod inputs;
+mod package;
 mod setup;
 mod sinter;
+mod slurm;
 mod tools;
 
 use anyhow::Result;
@@ -35,6 +37,16 @@ enum Task {
     Projects(checks::projects::Options),
     /// Compares random multi-file programs, linked by Sinter, with their -O0 builds.
     Csmith(checks::csmith::Options),
+    /// Starts a private Slurm cluster, checks links on it, and stops it.
+    Slurm(slurm::Options),
+    /// Builds the Debian package.
+    Deb(sinter::Choice),
+    /// Writes manual pages and shell completions.
+    Manuals(package::manuals::Options),
+    /// Installs Sinter in each way, in a temporary folder, and links with it.
+    Packages(package::check::Options),
+    /// Runs `demo` and `test` in a fresh Debian 12 that holds only Rust.
+    CleanRoot(checks::clean_root::Options),
 }
 
 fn main() -> ExitCode {
@@ -60,5 +72,10 @@ fn run(task: Task) -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Projects(options) => checks::projects::run(&options),
         Task::Csmith(options) => checks::csmith::run(&options),
+        Task::Slurm(options) => slurm::run(&options),
+        Task::Deb(choice) => package::deb::run(&choice),
+        Task::Manuals(options) => package::manuals::run(&options),
+        Task::Packages(options) => package::check::run(&options),
+        Task::CleanRoot(options) => checks::clean_root::run(&options),
     }
 }

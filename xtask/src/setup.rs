@@ -18,6 +18,9 @@ const BUILD_SYSTEMS: &str = "make cmake ninja-build meson autoconf automake libt
 const CSMITH: &str = "csmith libcsmith-dev";
 const SOURCES: &str = "dpkg-dev";
 const BENCH: &str = "libxerces-c-dev bison flex tcl valgrind";
+/// What Slurm's own packages need. Those hold services, so they are only unpacked.
+const SLURM: &str = "libmunge2 libhwloc15 libnuma1 libreadline8 iproute2";
+const PACKAGES: &str = "dpkg-dev binutils man-db";
 const WLLVM: &str = "wllvm==1.3.1";
 
 /// Sets up for building and using Sinter.
@@ -51,6 +54,21 @@ pub fn for_projects() -> Result<()> {
 /// Sets up for generating random programs.
 pub fn for_csmith() -> Result<()> {
     install(&[BUILD, CSMITH])
+}
+
+/// Sets up for running a Slurm cluster.
+pub fn for_slurm() -> Result<()> {
+    install(&[BUILD, SLURM])
+}
+
+/// Sets up for building and checking packages.
+pub fn for_packages() -> Result<()> {
+    install(&[BUILD, PACKAGES])
+}
+
+/// Sets up for making a fresh Debian.
+pub fn for_clean_root() -> Result<()> {
+    install(&["debootstrap git"])
 }
 
 fn install(groups: &[&str]) -> Result<()> {
@@ -94,8 +112,7 @@ fn is_debian_12() -> bool {
 }
 
 fn apt_get() -> Result<Command> {
-    let is_root = Command::new("id").arg("-u").try_run()?.trim() == "0";
-    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    let mut command = tools::as_root("env")?;
     command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet"]);
     command.args(["-oDPkg::Lock::Timeout=300", "-oDpkg::Use-Pty=0"]);
     Ok(command)

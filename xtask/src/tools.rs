@@ -58,12 +58,32 @@ pub fn shell(dir: &Path, script: &str) -> Result<Command> {
     Ok(shell)
 }
 
+/// A command that runs as root, through sudo if need be.
+pub fn as_root(program: &str) -> Result<Command> {
+    if Command::new("id").arg("-u").try_run()?.trim() == "0" {
+        return Ok(Command::new(program));
+    }
+    let mut sudo = Command::new("sudo");
+    sudo.arg(program);
+    Ok(sudo)
+}
+
+/// A shell script that root runs in the new namespaces that these options of `unshare` name. No
+/// process outlives it. The script's arguments follow.
+pub fn isolated(namespaces: &[&str], script: &str) -> Result<Command> {
+    let mut unshare = as_root("unshare")?;
+    unshare.args(namespaces).args(["--pid", "--kill-child"]);
+    unshare.args(["sh", "-ec", script, "sh"]);
+    Ok(unshare)
+}
+
 /// Runs a command whose output the user should see as it comes.
 pub fn show(command: &mut Command) -> Result<()> {
     let status = command
         .status()
         .with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(status.success(), "{command:?} ended with {status}");
+    let program = command.get_program().display();
+    ensure!(status.success(), "{program} ended with {status}");
     Ok(())
 }
 
