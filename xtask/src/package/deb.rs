@@ -31,9 +31,13 @@ ln -s sinter-ld.1.gz usr/share/man/man1/ld.sinter.1.gz
 find usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums
 "#;
 
-/// dpkg-shlibdeps wants a source package around it.
-const LIBRARIES: &str =
-    "mkdir debian; touch debian/control; dpkg-shlibdeps -O tree/usr/bin/sinter*";
+/// dpkg-shlibdeps wants a source package around it, and can't tell whose libLLVM is.
+const LIBRARIES: &str = r#"
+mkdir debian
+touch debian/control
+dpkg-query --show --showformat='libLLVM 22.1 libllvm22 (>= ${Version})\n' libllvm22 >debian/shlibs.local
+dpkg-shlibdeps -O tree/usr/bin/sinter*
+"#;
 
 /// Builds the package, and says where it is.
 pub fn run(choice: &Choice) -> Result<()> {

@@ -4,15 +4,18 @@
 //! is indented by two spaces, and its text follows after two more, or on lines indented further.
 
 use anyhow::{Context, Result, bail};
+use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, Command, ValueHint};
 
-/// Describes a command to clap, for its generators. `help_of` gives a subcommand's own help.
-pub fn parse(name: &str, help: &str, help_of: &dyn Fn(&str) -> Result<String>) -> Result<Command> {
+/// Gives the help of a subcommand.
+type HelpOf<'a> = &'a dyn Fn(&str) -> Result<String>;
+
+/// Describes a command to clap, for its generators.
+pub fn parse(name: &str, help: &str, help_of: HelpOf) -> Result<Command> {
     let mut paragraphs = help.trim_end().split("\n\n");
     let summary = paragraphs.next().unwrap_or_default();
     let mut command = blank(name).about(summary.to_owned());
     let mut description = summary.to_owned();
-    let mut has_commands = false;
     for paragraph in paragraphs {
         if let Some(usage) = paragraph.strip_prefix("Usage: ") {
             command = command.override_usage(usage.to_owned());
@@ -21,14 +24,7 @@ pub fn parse(name: &str, help: &str, help_of: &dyn Fn(&str) -> Result<String>) -
                 command = command.arg(option(spelling)?.help(text));
             }
         } else if let Some(list) = paragraph.strip_prefix("Commands:\n") {
-            has_commands = true;
-            for (spelling, text) in entries(list)? {
-                let name = spelling.split(' ').next().unwrap_or(spelling);
-                command = command.subcommand(match help_of(name) {
-                    Ok(own) if own != help => parse(name, &own, &|_| Ok(own.clone()))?,
-                    _ => blank(name).about(text).arg(files()),
-                });
-            }
+            command = add_commands(command, list, help, help_of)?;
         } else if let Some(list) = paragraph.strip_prefix("Environment:\n") {
             let lines = entries(list)?.into_iter();
             let lines = lines.map(|(name, text)| format!("{name}: {text}\n\n"));
@@ -38,11 +34,26 @@ pub fn parse(name: &str, help: &str, help_of: &dyn Fn(&str) -> Result<String>) -
         }
     }
     let command = command.long_about(description);
-    Ok(if has_commands {
+    Ok(if command.has_subcommands() {
         command
     } else {
         command.arg(files())
     })
+}
+
+/// Those without a help of their own are only choices for the first argument.
+fn add_commands(mut command: Command, list: &str, help: &str, help_of: HelpOf) -> Result<Command> {
+    let mut choices = Vec::new();
+    for (name, text) in entries(list)? {
+        match help_of(name) {
+            Ok(own) if own != help => {
+                command = command.subcommand(parse(name, &own, &|_| Ok(own.clone()))?);
+            }
+            _ => choices.push(PossibleValue::new(leak(name)).help(text)),
+        }
+    }
+    let first = (!choices.is_empty()).then(|| Arg::new("COMMAND").value_parser(choices));
+    Ok(command.args(first))
 }
 
 fn blank(name: &str) -> Command {

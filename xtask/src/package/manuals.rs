@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use clap_complete::Shell;
 use sinter_testkit::Run;
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -62,9 +63,10 @@ pub fn write(sinter: &Sinter, share: &Path) -> Result<()> {
 fn write_pages(command: &clap::Command, share: &Path) -> Result<()> {
     let page = clap_mangen::Man::new(command.clone());
     let page = page.source(concat!("Sinter ", env!("CARGO_PKG_VERSION")));
-    page.render(&mut create(
-        &share.join("man/man1").join(page.get_filename()),
-    )?)?;
+    let mut text = Vec::new();
+    page.render(&mut text)?;
+    let text = String::from_utf8(text)?.replace(".SH EXTRA", ".SH ENVIRONMENT");
+    create(&share.join("man/man1").join(page.get_filename()))?.write_all(text.as_bytes())?;
     (command.get_subcommands()).try_for_each(|command| write_pages(command, share))
 }
 

@@ -15,15 +15,16 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const HELP: &str = "\
 Runs LLVM for Sinter, which starts this helper itself.
 
-Usage: sinter-llvm COMMAND [ARGUMENTS]
+Usage: sinter-llvm replay FILE [OBJECT]
+       sinter-llvm compile BITCODE ORDER -o RESULT
 
 Commands:
-  replay FILE [OBJECT]             Run the Job in a crash's reproducer, in one process
-  compile BITCODE ORDER -o RESULT  Run a Job that a distributor brought to this machine
+  replay      Run the Job in a crash's reproducer, in one process
+  compile     Run a Job that a distributor brought to this machine
 
 Options:
-  -h, --help                       Print this help
-  --version                        Print the version
+  -h, --help  Print this help
+  --version   Print the version
 ";
 
 fn main() -> ExitCode {
