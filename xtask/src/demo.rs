@@ -21,6 +21,11 @@ pub fn run() -> Result<()> {
     let (path, _links) = Sinter::get(&Choice::default())?.search_path()?;
     build_example(&files::target()?.join("demo"), &path)?;
     println!("\nSinter optimized the four files as one program, and its output is right.");
+    let llvm = tools::llvm_dir()?;
+    println!(
+        "To repeat these steps, install Sinter and put {} on PATH.",
+        llvm.display()
+    );
     Ok(())
 }
 

@@ -47,6 +47,9 @@ enum Task {
     Packages(package::check::Options),
     /// Runs `demo` and `test` in a fresh Debian 12 that holds only Rust.
     CleanRoot(checks::clean_root::Options),
+    /// The distributor of `bench remote`.
+    #[command(hide = true)]
+    Distribute { list: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -77,5 +80,6 @@ fn run(task: Task) -> Result<()> {
         Task::Manuals(options) => package::manuals::run(&options),
         Task::Packages(options) => package::check::run(&options),
         Task::CleanRoot(options) => checks::clean_root::run(&options),
+        Task::Distribute { list } => bench::distribute(&list),
     }
 }

@@ -12,6 +12,7 @@ mod locations;
 mod measure;
 mod merge;
 mod race;
+mod remote;
 mod report;
 mod sampling;
 mod speed;
@@ -22,6 +23,8 @@ use std::cell::Cell;
 use std::fs;
 use std::path::PathBuf;
 use tempfile::TempDir;
+
+pub use remote::distribute;
 
 use crate::inputs::{Inputs, Location, Program};
 use crate::setup;
@@ -53,6 +56,9 @@ pub struct Options {
     /// Which inlining policies to compare, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "trace,greedy,tiers")]
     policies: Vec<guided::Policy>,
+    /// The distributor for the area `remote` [default: one that runs Jobs on this machine]
+    #[arg(long, value_name = "PROGRAM")]
+    distributor: Option<PathBuf>,
     /// Only fetches and compiles the inputs
     #[arg(long)]
     prepare: bool,
@@ -80,6 +86,8 @@ enum Area {
     Thin,
     /// A one-file link, as in a configure probe
     Probe,
+    /// Links through a distributor, against local workers
+    Remote,
     /// The run time of the linked programs
     Speed,
     /// The instructions that the linked programs execute
@@ -165,6 +173,7 @@ pub fn run(options: &Options) -> Result<()> {
             Area::Link => link::cold(&bench),
             Area::Thin => link::thin_inputs(&bench),
             Area::Probe => bench.attempt(link::probe(&bench)),
+            Area::Remote => remote::overhead(&bench),
             Area::Speed => speed::time(&bench),
             Area::Counts => speed::instructions(&bench),
             Area::Edit => edit::relink(&bench),
