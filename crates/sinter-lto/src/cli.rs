@@ -36,7 +36,10 @@ pub fn print_version(program: &str) -> Result<()> {
 /// What to tell a user who typed a word that `help` doesn't list: the entry that is most like it,
 /// or else the command that prints that help.
 pub fn advice(word: &str, help: &str, help_command: &str) -> String {
-    let bare = |name: &str| name.trim_start_matches('-').replace("sinter-", "");
+    let bare = |name: &str| {
+        let name = name.trim_start_matches('-');
+        name.replace("sinter-", "").replace("thinlto-", "")
+    };
     let word = bare(word.split('=').next().unwrap_or(word));
     let entries = help.lines().filter_map(|line| line.strip_prefix("  "));
     let names = entries.flat_map(|entry| entry.split("  ").next().unwrap_or(entry).split(", "));
@@ -47,6 +50,15 @@ pub fn advice(word: &str, help: &str, help_command: &str) -> String {
             format!("did you mean {name}?")
         }
         _ => format!("see {help_command}"),
+    }
+}
+
+/// The error for an input that LLVM's assembler refused.
+pub fn not_text_ir(name: &str) -> String {
+    const SOURCES: [&str; 6] = [".c", ".cc", ".cpp", ".cxx", ".C", ".rs"];
+    match SOURCES.iter().any(|ending| name.ends_with(ending)) {
+        true => format!("{name}: not bitcode; compile it first, as `clang -O2 -flto -c` does"),
+        false => format!("{name}: not bitcode, and not readable as text IR"),
     }
 }
 

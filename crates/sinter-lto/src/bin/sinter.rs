@@ -60,7 +60,11 @@ fn run(arguments: env::ArgsOs) -> Result<()> {
 }
 
 fn dispatch(command: OsString, arguments: impl Iterator<Item = OsString>) -> Result<()> {
+    let mut arguments = arguments.peekable();
+    let wants_version = arguments.peek().is_some_and(|word| word == "--version");
     match command.to_str() {
+        Some("profile" | "run") if wants_version => cli::print_version("sinter"),
+        Some("ld") => bail!("the linker is sinter-ld, which clang -flto -fuse-ld=sinter runs"),
         Some("profile") => sinter_lto::profile::run(arguments),
         Some("link") => sinter_lto::link::run(arguments),
         #[cfg(feature = "llvm")]
@@ -77,6 +81,13 @@ fn dispatch(command: OsString, arguments: impl Iterator<Item = OsString>) -> Res
         },
         Some("-h" | "--help" | "help") => print(HELP),
         Some("-V" | "--version") => cli::print_version("sinter"),
+        _ if Path::new(&command).is_file() => {
+            bail!(
+                "expected a command before {}\n\n{}",
+                command.display(),
+                HELP.trim_end()
+            )
+        }
         _ => {
             let command = command.to_string_lossy();
             let advice = cli::advice(&command, HELP, "sinter --help");

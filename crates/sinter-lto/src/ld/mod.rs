@@ -54,7 +54,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
     })
 }
 
-fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
+fn run(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     // Opening any file first could reuse the descriptors that make has named but closed.
     let jobserver = Jobserver::inherit();
     let clock = Clock::start();
@@ -62,6 +62,10 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
         !arguments.is_empty(),
         "no input files; link with clang -flto -fuse-ld=sinter, and see sinter-ld --sinter-help"
     );
+    // To lld, `-h` is `--soname`, and needs a value.
+    if arguments == ["-h"] {
+        arguments[0] = "--sinter-help".into();
+    }
     let options = Options::new(args::parse(response::expand(arguments)?))?;
     if options.wants_own_help {
         let _ = writeln!(io::stdout(), "{HELP}");
@@ -83,6 +87,7 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     }
     let reason = match ending? {
         Ending::Done(code) => return Ok(code),
+        Ending::NoBitcode if options.profile_generate.is_some() => Some(link::NO_BITCODE.into()),
         Ending::NoBitcode => None,
         Ending::NeedsLld(reason) => Some(reason),
     };

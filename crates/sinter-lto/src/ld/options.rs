@@ -7,11 +7,13 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::DeserializeOwned;
 use sinter_job::{BlockSections, Cache, CachePolicy, Emit, Relocation, Remarks, VarLocations};
 
 use super::args::{Arg, INPUT};
 use super::lld;
 use super::remote::Remote;
+use super::scratch::folder_of;
 use crate::cli;
 
 pub const VERSION: &str = concat!("Sinter ", env!("CARGO_PKG_VERSION"));
@@ -79,6 +81,11 @@ const NEED_LLD: [&str; 8] = [
     "thinlto-single-module",
 ];
 
+/// Options of lld that Sinter takes away, and whose value can't be the next word.
+const NEED_EQUALS: &str = "lto lto-aa-pipeline lto-basic-block-sections lto-cs-profile-file \
+    lto-newpm-passes lto-obj-path lto-partitions lto-sample-profile thinlto-cache-dir \
+    thinlto-distributor thinlto-jobs thinlto-remote-compiler";
+
 #[derive(Default)]
 pub struct Options {
     /// The arguments that lld gets when it links the stubs.
@@ -138,6 +145,15 @@ impl Options {
                 options.take_own(name, &arg).with_context(culprit)?;
                 continue;
             }
+            ensure!(
+                !NEED_EQUALS.split(' ').any(|name| name == arg.name)
+                    || arg
+                        .words
+                        .iter()
+                        .any(|word| word.as_encoded_bytes().contains(&b'=')),
+                "{}: expected = and a value",
+                culprit()
+            );
             if options.remote.take(&arg) {
                 continue;
             }
@@ -197,7 +213,7 @@ impl Options {
 
     fn take_own(&mut self, name: &str, arg: &Arg) -> Result<()> {
         match name {
-            "stats" => self.stats = Some(path(arg).context("expected =FILE")?),
+            "stats" => self.stats = Some(file_to_write(arg)?),
             "require-lto" | "verify" if !arg.value.is_empty() => bail!("takes no value"),
             "require-lto" => self.require_lto = true,
             "verify" => self.job.verify_output = true,
@@ -212,8 +228,8 @@ impl Options {
                     _ => bail!("expected sinter, llvm, unejected, checked or none"),
                 }
             }
-            "devirt" => self.devirt.mode = serde_json::from_value(text(arg)?.into())?,
-            "devirt-only" => self.devirt.only = serde_json::from_value(text(arg)?.into())?,
+            "devirt" => self.devirt.mode = choice(arg)?,
+            "devirt-only" => self.devirt.only = choice(arg)?,
             "inline" => self.inlining = text(arg)?.parse().map_err(anyhow::Error::msg)?,
             "profile-generate" => self.profile_generate = Some(path(arg).context("expected =DIR")?),
             "profile-use" => {
@@ -380,6 +396,21 @@ fn path(arg: &Arg) -> Option<PathBuf> {
 
 fn text(arg: &Arg) -> Result<String> {
     Ok(arg.value.to_str().context("expected UTF-8 text")?.into())
+}
+
+/// One of the names that serde gives an enum's variants.
+fn choice<T: DeserializeOwned>(arg: &Arg) -> Result<T> {
+    serde_json::from_value(text(arg)?.into()).map_err(|error| {
+        let error = error.to_string();
+        anyhow!("{}", &error[error.rfind("expected").unwrap_or(0)..])
+    })
+}
+
+/// A file that the link writes at its end. A wrong folder shouldn't cost the whole link.
+fn file_to_write(arg: &Arg) -> Result<PathBuf> {
+    let file = path(arg).context("expected =FILE")?;
+    ensure!(folder_of(&file).is_dir(), "there is no such folder");
+    Ok(file)
 }
 
 fn number<T: FromStr>(arg: &Arg) -> Result<T> {

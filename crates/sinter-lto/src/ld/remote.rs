@@ -66,7 +66,12 @@ impl Remote {
     }
 
     pub fn warning(&self) -> Option<String> {
-        let option = self.ignored.as_ref().filter(|_| self.program.is_some())?;
+        if self.program.is_none() {
+            let is_meant = self.folder.is_some() || self.patience.is_some();
+            return is_meant
+                .then(|| "no Job leaves this machine without --thinlto-distributor".into());
+        }
+        let option = self.ignored.as_ref()?;
         Some(format!(
             "{option} has no effect: a Job has the link's own options on every machine"
         ))

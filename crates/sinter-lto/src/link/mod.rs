@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use sinter_bitcode::llvm_major;
 use sinter_link::{Input, Program};
 
+use crate::cli;
 use crate::files::{output, response};
 use arguments::{Arguments, HELP};
 use helper::Helpers;
@@ -83,7 +84,7 @@ impl Link<'_> {
             |source| source.is_text,
             |Source { name, bytes, .. }| {
                 let bitcode = self.helpers.with(|tools| tools.assemble(name, bytes));
-                bitcode.with_context(|| format!("{name}: not bitcode, and not readable as text IR"))
+                bitcode.with_context(|| cli::not_text_ir(name))
             },
         )
     }

@@ -1,6 +1,7 @@
 //! The command line of `sinter run`.
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -68,6 +69,12 @@ impl Arguments {
                     (parts.next().unwrap_or_default(), parts.next())
                 }
                 _ => {
+                    // `lli` takes them right after the file.
+                    ensure!(
+                        parsed.inputs.is_empty() || !matches!(fs::exists(&word), Ok(false)),
+                        "cannot read {}: no such file; the program's own arguments go after --",
+                        word.display()
+                    );
                     parsed.inputs.push(Input::File(word.into()));
                     continue;
                 }
@@ -80,6 +87,11 @@ impl Arguments {
                     .filter(|value| !value.is_empty()))
                 .context("needs a value")
             };
+            ensure!(
+                name != b"sinter-perf-map" || attached.is_none(),
+                "option {}: takes no value",
+                word.display()
+            );
             (parsed.set(name, value)).with_context(|| format!("option {}", word.display()))?;
         }
         ensure!(

@@ -11,6 +11,7 @@ use sinter_link::{Program, Role};
 use sinter_llvm::jit;
 
 use super::arguments::{Arguments, Input};
+use crate::cli;
 use crate::files::archive;
 use crate::files::contents::Contents;
 
@@ -115,8 +116,7 @@ impl Inputs {
                 "{name}: not bitcode, an archive or an ELF file"
             );
             let bitcode = jit::assemble(&name, bytes).map_err(|message| anyhow!(message));
-            let bitcode = bitcode
-                .with_context(|| format!("{name}: not bitcode, and not readable as text IR"))?;
+            let bitcode = bitcode.with_context(|| cli::not_text_ir(&name))?;
             add(name, bitcode.leak(), Role::File);
         }
         Ok(())
