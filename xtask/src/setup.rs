@@ -13,7 +13,7 @@ use crate::{files, tools};
 const BUILD: &str = "llvm-22 llvm-22-dev clang-22 lld-22 g++";
 const TESTS: &str = "llvm-14 llvm-15 llvm-16 llvm-19 clang-14 clang-15 clang-16 clang-19
     libclang-rt-22-dev gdb gdb-multiarch file binutils qemu-user g++-aarch64-linux-gnu python3-venv
-    linux-perf";
+    linux-perf chromium";
 const BUILD_SYSTEMS: &str = "make cmake ninja-build meson autoconf automake libtool";
 const CSMITH: &str = "csmith libcsmith-dev";
 const SOURCES: &str = "dpkg-dev";

@@ -76,6 +76,7 @@ pub struct Output {
     /// Warnings and remarks for the user. The cache keeps them too.
     pub diagnostics: Vec<Diagnostic>,
     pub var_locations: VarLocationCounts,
+    pub inlinings: crate::Inlinings,
     /// The sets of globals that the object's code takes to be in one page each.
     pub ties: Vec<Vec<crate::pages::Tie>>,
     /// What the Job cost; `None` if it came from the cache.

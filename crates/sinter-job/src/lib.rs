@@ -8,6 +8,7 @@
 mod cache;
 mod error;
 mod helper;
+mod inlinings;
 mod job;
 mod options;
 pub mod pages;
@@ -17,9 +18,10 @@ pub mod remote;
 pub mod rewrite;
 mod tools;
 
-pub use cache::{Cache, CachePolicy};
+pub use cache::{Cache, CachePolicy, Stamp};
 pub use error::{BoxError, Crash, Error};
 pub use helper::{Helper, NEEDS_LLVM};
+pub use inlinings::{Ground, Inlining, Inlinings};
 pub use job::{Diagnostic, Job, Output, PlanSlice, Severity, Usage, VarLocationCounts};
 pub use options::{BlockSections, Emit, Options, Relocation, Remarks, VarLocations};
 pub use pool::{Jobserver, Pool, Report, Task};

@@ -9,6 +9,7 @@ use locate::{Llvm, PREFIX};
 
 const SHIM: &[&str] = &[
     "codegen",
+    "inliner",
     "jit",
     "modules",
     "observe",

@@ -1,5 +1,6 @@
 // Runs a pipeline that Rust gives as text.
 
+#include "inliner.h"
 #include "selective.h"
 #include "shim.h"
 
@@ -148,6 +149,7 @@ extern "C" void sinter_optimize(LLVMModuleRef Ref, TargetMachine *Machine,
     Functions.registerPass([&] { return std::move(Aliases); });
   }
   Builder.registerModuleAnalyses(Modules);
+  watchInliner(Modules);
   Builder.registerCGSCCAnalyses(Components);
   Builder.registerFunctionAnalyses(Functions);
   Builder.registerLoopAnalyses(Loops);

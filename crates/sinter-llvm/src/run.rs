@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use sinter_job::{Emit, Job, Options, Output, PlanSlice, Usage};
 
-use crate::llvm::{Context, Machine, Module, process};
+use crate::llvm::{Context, Machine, Module, process, with_inlinings};
 use crate::pages::Sharer;
 use crate::varloc::Locator;
 use crate::{Result, pipeline, rewrite};
@@ -70,7 +70,10 @@ fn compile(
     let mut sharer = Sharer::new(&mut module, &job.plan);
     apply_plan(&mut module, &machine, &job.plan, options)?;
     let passes = pipeline::choose(&module, &job.plan, options);
-    machine.optimize(&mut module, &passes, pipeline::is_watched(options))?;
+    let optimize = || machine.optimize(&mut module, &passes, pipeline::is_watched(options));
+    let (optimized, inlinings) = with_inlinings(options, optimize);
+    optimized?;
+    output.inlinings = inlinings;
     rewrite::finish(module.ir(), &machine, &job.plan);
     rewrite::patch::lower(module.ir(), module.triple().starts_with("x86_64"));
     if options.verify_output {

@@ -1,6 +1,7 @@
 //! A parallel, incremental link-time optimizer and linker for LLVM bitcode.
 
 pub mod cli;
+mod demangle;
 pub mod files;
 #[cfg(feature = "llvm")]
 pub mod ld;

@@ -111,25 +111,9 @@ pub fn choose(
             }
             Kind::Variable if never_written[id] => Travel::ToAllUsers,
             Kind::Variable if symbol.head.constant => Travel::ToNewUsers,
-            Kind::Function
-                if own.traits.forbids_optimization()
-                    || reads_variable_arguments(analysis, id)
-                    || own
-                        .traits
-                        .has_any(&[NO_INLINE, NO_DUPLICATE, RETURNS_TWICE]) =>
-            {
-                continue;
-            }
+            Kind::Function if obstacle(analysis, id, has_profile).is_some() => continue,
             Kind::Function => {
-                let limit = match own.traits.has(INLINE_HINT) {
-                    _ if own.traits.has(ALWAYS_INLINE) => u32::MAX,
-                    true if has_profile => HOT_COST_LIMIT,
-                    true => HINTED_COST_LIMIT,
-                    false => COST_LIMIT,
-                };
-                if own.inline_cost > limit {
-                    continue;
-                } else if analysis.may_lose_home(id)
+                if analysis.may_lose_home(id)
                     && grown_cost(analysis, id, CLONE_DEPTH) <= clone_limit
                     && users[id] > 1
                     && !was_refused[id]
@@ -152,6 +136,40 @@ pub fn choose(
         travels[id] = Travel::AsClone;
     }
     travels
+}
+
+/// What in a function itself keeps it from travelling.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Obstacle {
+    Unoptimized,
+    /// It is `noinline` or `noduplicate`, or returns twice.
+    Attribute,
+    Variadic,
+    Cost {
+        cost: u32,
+        limit: u32,
+    },
+}
+
+/// `has_profile` says that the compiler had one.
+pub fn obstacle(analysis: &Analysis<'_>, function: Id, has_profile: bool) -> Option<Obstacle> {
+    let own = &analysis.facts[function];
+    let limit = match own.traits.has(INLINE_HINT) {
+        _ if own.traits.has(ALWAYS_INLINE) => u32::MAX,
+        true if has_profile => HOT_COST_LIMIT,
+        true => HINTED_COST_LIMIT,
+        false => COST_LIMIT,
+    };
+    let cost = own.inline_cost;
+    if own.traits.forbids_optimization() {
+        Some(Obstacle::Unoptimized)
+    } else if (own.traits).has_any(&[NO_INLINE, NO_DUPLICATE, RETURNS_TWICE]) {
+        Some(Obstacle::Attribute)
+    } else if cost > limit {
+        Some(Obstacle::Cost { cost, limit })
+    } else {
+        reads_variable_arguments(analysis, function).then_some(Obstacle::Variadic)
+    }
 }
 
 /// LLVM never inlines such a function.

@@ -12,15 +12,21 @@ use crate::{Partition, Plan, Result, attributes, flags, lists};
 use sinter_bitcode::codes::metadata;
 use sinter_bitcode::schema::Space;
 use sinter_bitcode::schema::global::{Kind, Linkage, UnnamedAddress, Visibility};
-use sinter_job::PlanSlice;
+use sinter_job::{Job, PlanSlice};
 use sinter_link::store::{Operand, Store};
 use sinter_link::{Id, NamedMetadata, Pipeline, Program, Selection, Symbol};
 
 /// Named metadata that describes code, and so goes wherever its module's code does.
 const FOLLOWS_CODE: [&[u8]; 3] = [b"llvm.ident", b"llvm.errno.tbaa", b"llvm.pseudo_probe_desc"];
 
+pub struct Emitted {
+    pub job: Job,
+    /// The local symbols that gave way to a namesake, with their names in the Job.
+    pub renamed: Vec<(Id, Vec<u8>)>,
+}
+
 impl Plan<'_> {
-    pub fn emit(&self, partition: &Partition) -> Result<(Vec<u8>, PlanSlice)> {
+    pub fn emit(&self, partition: &Partition) -> Result<Emitted> {
         let program = self.analysis.program;
         let used_lists = self.used_lists[partition.number as usize]
             .iter()
@@ -52,10 +58,7 @@ impl Plan<'_> {
             .iter()
             .filter(|&&id| self.layout.is_shared[id])
         {
-            let name = self
-                .promoted
-                .get(&id)
-                .map_or(program.symbol(id).name(), Vec::as_slice);
+            let name = self.name_in_jobs(id);
             let arguments = self
                 .improvements
                 .constants
@@ -86,7 +89,13 @@ impl Plan<'_> {
                 .map(|&id| program.symbol(id).name().to_vec())
                 .collect(),
         };
-        Ok((bitcode.into_vec(), slice))
+        Ok(Emitted {
+            renamed: std::mem::take(&mut bitcode.renamed),
+            job: Job {
+                bitcode: bitcode.into_vec(),
+                plan: slice,
+            },
+        })
     }
 }
 

@@ -21,6 +21,7 @@ use crate::{Object, Partition, PlanOptions, Result, aliases, fold, guided, job, 
 use hashbrown::HashMap;
 use sinter_bitcode::schema::global::Linkage;
 use sinter_link::{Id, Program};
+use std::time::{Duration, Instant};
 
 /// What is known of the program before anything is decided about its code.
 #[derive(Debug)]
@@ -76,6 +77,9 @@ pub struct Plan<'p> {
     pub(crate) training: Option<Training>,
     /// How much of the program the profile describes.
     pub share: Option<Share>,
+    pub(crate) matched: Option<Matched>,
+    /// The wall time of each step of planning.
+    pub steps: Vec<(&'static str, Duration)>,
     /// Why LLVM must have the whole program in one Job, if it must.
     pub(crate) one_job_reason: Option<&'static str>,
     fuel: Fuel,
@@ -116,6 +120,11 @@ impl<'p> Plan<'p> {
         resolutions: &Resolutions<'_>,
         options: &PlanOptions,
     ) -> Result<Self> {
+        let (mut steps, mut start) = (Vec::new(), Instant::now());
+        let mut lap = |name| {
+            let now = Instant::now();
+            steps.push((name, now - std::mem::replace(&mut start, now)));
+        };
         let mut fuel = Fuel::new(options.fuel);
         let facts = facts::gather(program)?;
         let assembly = Assembly::examine(program, &facts);
@@ -128,6 +137,7 @@ impl<'p> Plan<'p> {
             standings,
             liveness,
         };
+        lap("facts");
 
         let one_job_reason = one_job_reason(&analysis, options);
         let mut no_fuel = Fuel::new(Some(0));
@@ -137,6 +147,7 @@ impl<'p> Plan<'p> {
         aliases::tie_users(&mut analysis);
         let constants = propagate_constants(&mut analysis, &stand_ins, improving)?;
         let effects = effects::infer(&analysis, improving);
+        lap("constants");
         let matched = options
             .profile
             .as_ref()
@@ -147,6 +158,7 @@ impl<'p> Plan<'p> {
             .as_ref()
             .filter(|_| options.training.is_none())
             .map(Matched::evidence);
+        lap("profile");
         let mut rewrites = match &evidence {
             Some(evidence) if options.opt_level > 0 && !optimizes => {
                 Rewrites::weights_only(&analysis, evidence)
@@ -157,6 +169,7 @@ impl<'p> Plan<'p> {
             .map(|it| Training::plan(&analysis, &stand_ins, matched.as_ref(), it, &mut rewrites))
             .transpose()?;
         rewrites.add_edges(&mut analysis);
+        lap("calls");
         let (survey, travels) = rayon::join(
             || Survey::new(&analysis),
             || inlining::choose(&analysis, &constants.unchanged, &rewrites, improving),
@@ -198,6 +211,7 @@ impl<'p> Plan<'p> {
             .filter(|warning| !warning.contains("different target triples"))
             .cloned()
             .collect();
+        lap("partitions");
         Ok(Self {
             analysis,
             improvements,
@@ -210,7 +224,9 @@ impl<'p> Plan<'p> {
             relocatable: options.relocatable,
             one_job_reason,
             training,
-            share: matched.map(|matched| matched.share),
+            share: matched.as_ref().map(|matched| matched.share),
+            matched,
+            steps,
             fuel,
             warnings,
         })
@@ -230,6 +246,11 @@ impl<'p> Plan<'p> {
         self.fuel.describe_last(self.analysis.program)
     }
 
+    pub(crate) fn name_in_jobs(&self, id: Id) -> &[u8] {
+        let promoted = self.promoted.get(&id);
+        promoted.map_or(self.analysis.program.symbol(id).name(), Vec::as_slice)
+    }
+
     /// The name of each definition in a partition, and which of the objects it came from.
     pub fn origins<'s>(
         &'s self,
@@ -244,11 +265,8 @@ impl<'p> Plan<'p> {
             .collect();
         clones.sort_by_key(|id| id.index());
         partition.own.iter().copied().chain(clones).map(move |id| {
-            let symbol = program.symbol(id);
-            (
-                self.promoted.get(&id).map_or(symbol.name(), Vec::as_slice),
-                program.module(symbol.origin.module).input,
-            )
+            let module = program.module(program.symbol(id).origin.module);
+            (self.name_in_jobs(id), module.input)
         })
     }
 

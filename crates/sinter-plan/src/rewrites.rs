@@ -18,6 +18,8 @@ pub struct Rewrites {
     pub frames: HashMap<Id, Frame<Id>>,
     /// Every call of these is inlined.
     pub dissolved: HashSet<Id>,
+    /// Why each function that ran got its frame.
+    pub accounts: HashMap<Id, guided::Account>,
     pub summary: Option<Summary>,
     pub guided: Option<guided::Stats>,
     pub indirect_sites: usize,

@@ -129,6 +129,32 @@ pub enum Arrival {
 }
 
 impl Trace {
+    /// How many blocks ran on it. A return goes on with a block that has been counted.
+    pub fn blocks_run(&self) -> u64 {
+        let (mut left, mut blocks) = (self.starts, 0u64);
+        for (index, step) in (0..).zip(&self.steps) {
+            if !matches!(step.arrival, Arrival::Return(_)) {
+                blocks = blocks.saturating_add(left);
+            }
+            left = left.saturating_sub(self.exits.get(&index).copied().unwrap_or(0));
+        }
+        blocks
+    }
+
+    /// For each step, how many calls it is below the outermost one.
+    pub fn depths(&self) -> impl Iterator<Item = usize> {
+        let depths = self.steps.iter().scan(0isize, |depth, step| {
+            *depth += match step.arrival {
+                Arrival::Branch => 0,
+                Arrival::Call(_) => 1,
+                Arrival::Return(_) => -1,
+            };
+            Some(*depth)
+        });
+        let outermost = depths.clone().min().unwrap_or(0);
+        depths.map(move |depth| depth.abs_diff(outermost))
+    }
+
     /// How often the last step is reached.
     pub fn completions(&self) -> u64 {
         (self.exits.values()).fold(self.starts, |left, &exits| left.saturating_sub(exits))

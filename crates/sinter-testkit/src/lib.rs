@@ -10,6 +10,7 @@
 //! let message = llvm("llvm-link").arg("missing.bc").fails();
 //! ```
 
+pub mod browser;
 pub mod csmith;
 pub mod huge;
 mod run;

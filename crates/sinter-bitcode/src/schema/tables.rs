@@ -193,6 +193,7 @@ pub mod debug {
 
     pub mod file {
         pub const NAME: usize = 1;
+        pub const FOLDER: usize = 2;
         pub const CHECKSUM: usize = 4;
     }
 
@@ -206,6 +207,7 @@ pub mod debug {
     pub mod subprogram {
         pub const NAME: usize = 2;
         pub const LINKAGE_NAME: usize = 3;
+        pub const FILE: usize = 4;
         pub const LINE: usize = 5;
         /// Where its body starts.
         pub const SCOPE_LINE: usize = 7;

@@ -5,6 +5,7 @@
 //! miss, and the next store replaces it. Its modification time is the time of its last use.
 
 mod key;
+mod notes;
 mod policy;
 
 use std::fs::{self, File, Permissions};
@@ -14,9 +15,12 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use blake3::Hash;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Output;
 pub(crate) use key::Keys;
+pub use key::Stamp;
 pub use policy::CachePolicy;
 
 const ENTRY_PREFIX: &str = "sinter-job-";
@@ -34,20 +38,15 @@ pub struct Cache {
 }
 
 impl Cache {
-    fn path(&self, key: &Hash) -> PathBuf {
-        self.folder.join(format!("{ENTRY_PREFIX}{key}"))
+    fn path(&self, prefix: &str, key: &Hash) -> PathBuf {
+        self.folder.join(format!("{prefix}{key}"))
     }
 
     pub(crate) fn load(&self, key: &Hash) -> Option<Output> {
-        let path = self.path(key);
-        let bytes = fs::read(&path).ok()?;
-        let (seal, contents) = bytes.split_first_chunk()?;
-        if blake3::keyed_hash(key.as_bytes(), contents) != *seal {
-            return None;
-        }
+        let output = self.read(ENTRY_PREFIX, key)?;
         // A read-only cache still serves.
-        let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
-        let output: Output = postcard::from_bytes(contents).ok()?;
+        let file = File::open(self.path(ENTRY_PREFIX, key));
+        let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         Some(Output {
             usage: None,
             ..output
@@ -55,7 +54,18 @@ impl Cache {
     }
 
     pub(crate) fn store(&self, key: &Hash, output: &Output) -> io::Result<()> {
-        let contents = postcard::to_stdvec(output).map_err(io::Error::other)?;
+        self.write(ENTRY_PREFIX, key, output)
+    }
+
+    fn read<T: DeserializeOwned>(&self, prefix: &str, key: &Hash) -> Option<T> {
+        let bytes = fs::read(self.path(prefix, key)).ok()?;
+        let (seal, contents) = bytes.split_first_chunk()?;
+        let is_sealed = blake3::keyed_hash(key.as_bytes(), contents) == *seal;
+        postcard::from_bytes(is_sealed.then_some(contents)?).ok()
+    }
+
+    fn write(&self, prefix: &str, key: &Hash, value: &impl Serialize) -> io::Result<()> {
+        let contents = postcard::to_stdvec(value).map_err(io::Error::other)?;
         fs::create_dir_all(&self.folder)?;
         let mut file = tempfile::Builder::new()
             .prefix(PARTIAL_PREFIX)
@@ -63,7 +73,7 @@ impl Cache {
             .tempfile_in(&self.folder)?;
         file.write_all(blake3::keyed_hash(key.as_bytes(), &contents).as_bytes())?;
         file.write_all(&contents)?;
-        file.persist(self.path(key))?;
+        file.persist(self.path(prefix, key))?;
         Ok(())
     }
 
@@ -87,8 +97,8 @@ impl Cache {
             let Ok(file) = entry.metadata() else { continue };
             let (name, age) = (entry.file_name(), age(&file).unwrap_or_default());
             let name = name.to_string_lossy();
-            if name
-                .strip_prefix(ENTRY_PREFIX)
+            if (name.strip_prefix(ENTRY_PREFIX))
+                .or_else(|| name.strip_prefix(notes::NOTE_PREFIX))
                 .is_some_and(|key| Hash::from_hex(key).is_ok())
             {
                 entries.push((age, file.len(), entry.path()));

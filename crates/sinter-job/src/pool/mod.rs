@@ -77,6 +77,8 @@ pub struct Report {
     /// Jobs that ran out of memory beside others and ran again alone.
     pub retried_alone: usize,
     pub remote: Option<RemoteCounts>,
+    /// Empty unless the cache was asked.
+    pub stamps: Vec<crate::Stamp>,
     /// For the user; trouble with the cache is never more than this.
     pub warnings: Vec<String>,
 }
@@ -174,6 +176,7 @@ impl Pool {
         link.queue.into_result()?;
         Ok(Report {
             retried_alone,
+            stamps: link.cache.map(|(_, keys)| keys.stamps).unwrap_or_default(),
             ..link.report.into_inner().unwrap()
         })
     }

@@ -59,7 +59,7 @@ pub enum Anchor {
 }
 
 /// Why these are the targets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Evidence {
     /// These tables or functions reach the call.
     Flow,
@@ -71,7 +71,7 @@ pub enum Evidence {
 }
 
 /// The kinds of [`Dispatch`], as statistics count them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Technique {
     Flow,

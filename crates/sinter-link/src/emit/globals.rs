@@ -84,6 +84,7 @@ impl Strtab<'_> {
 pub(super) struct Names {
     pub table: Vec<u8>,
     pub wanted: Vec<Vec<u8>>,
+    pub renamed: Vec<(Id, Vec<u8>)>,
 }
 
 pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>, wanted: &[Id]) -> Result<Names> {
@@ -134,6 +135,11 @@ pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>, wanted: &[Id])
         })
         .collect();
 
+    let renamed = (contents.symbols.iter().zip(&names))
+        .filter(|((_, symbol), name)| name.length as usize != symbol.name().len())
+        .map(|((id, _), name)| (*id, name.of(&strtab.bytes).to_vec()))
+        .collect();
+
     let mut comdats: HashMap<u32, u32> = HashMap::new();
     let mut record = Vec::new();
     let shapes = &const { SHAPES };
@@ -178,5 +184,6 @@ pub(super) fn write(writer: &mut Writer, contents: &Contents<'_>, wanted: &[Id])
     Ok(Names {
         table: strtab.bytes,
         wanted,
+        renamed,
     })
 }

@@ -31,6 +31,8 @@ pub struct Bitcode {
     pieces: Vec<Vec<u8>>,
     /// What became of the names of [`Selection::named`], since local symbols may share one.
     pub names: Vec<Vec<u8>>,
+    /// The symbols that had to take another name.
+    pub renamed: Vec<(crate::Id, Vec<u8>)>,
 }
 
 impl Bitcode {
@@ -91,6 +93,7 @@ pub fn emit(program: &Program<'_>, selection: &impl Selection) -> Result<Bitcode
     Ok(Bitcode {
         pieces: segments,
         names: strtab.wanted,
+        renamed: strtab.renamed,
     })
 }
 

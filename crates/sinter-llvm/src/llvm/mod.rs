@@ -2,6 +2,7 @@
 
 mod context;
 mod edit;
+mod inliner;
 pub mod ir;
 pub mod jit;
 mod machine;
@@ -14,6 +15,7 @@ pub mod varloc;
 use std::ffi::{CStr, c_char};
 
 pub use context::Context;
+pub use inliner::with_inlinings;
 pub use machine::Machine;
 pub use module::Module;
 

@@ -6,10 +6,12 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use sinter_job::{Emit, Helper, Job, Jobserver, Output, Pool, Report, Severity, Task};
+use sinter_job::{Emit, Helper, Jobserver, Output, Pool, Report, Severity, Task};
 use sinter_plan::{MergeOptions, Plan, PlanOptions};
+use sinter_report::{Findings, History, Settings, Watch};
 
 use super::inputs::Inputs;
 use super::names::Origins;
@@ -19,6 +21,7 @@ use super::resolution::{self, Linked};
 use super::scratch::{Scratch, with_suffix};
 use super::stats::Clock;
 use super::{profiles, say};
+use crate::demangle::demangled;
 use crate::files::output;
 
 /// Loading LLVM is half of a link this small, so it starts before the cache is asked.
@@ -44,6 +47,9 @@ pub struct Compiled<'a> {
     pub plan_stats: serde_json::Value,
     /// If globals were merged, one more object holds them.
     pub pages: Option<pages::Stats>,
+    pub plan_steps: Vec<(&'static str, Duration)>,
+    /// If the user asked for a report.
+    pub findings: Option<Findings>,
 }
 
 impl Compiled<'_> {
@@ -113,17 +119,30 @@ impl<'a> Compiler<'a> {
             training: profiles::training(self.options)?,
             merge_globals,
         };
-        let compiled = sinter_plan::with_plan(&objects, &plan_options, |plan| {
+        sinter_plan::with_plan(&objects, &plan_options, |plan| {
             clock.lap("plan");
             if self.options.fuel.is_some() {
                 let decision = plan.last_decision();
                 say("last decision", decision.as_deref().unwrap_or("none"));
             }
             profiles::report(self.options, plan.share)?;
-            self.run(plan, linked, scratch)
-        })?;
-        clock.lap("compile");
-        compiled
+            let (cache, has_page) = (self.pool.cache.as_ref(), self.options.report.is_some());
+            let jobs = plan.partitions().len();
+            let watch = Watch::new(clock.origin(), jobs, cache.is_some(), has_page);
+            let mut compiled = self.run(plan, linked, scratch, &watch)?;
+            let stamps = &compiled.report.stamps;
+            let history = cache.filter(|_| !stamps.is_empty()).map(|cache| {
+                let _running = self.running.lock();
+                let settings = Settings::new(&self.options.job, &plan_options);
+                History::update(cache, self.output, settings, stamps, (plan, &watch))
+            });
+            clock.lap("compile");
+            if has_page {
+                compiled.findings = Some(Findings::new(plan, &watch, history.as_ref(), demangled));
+                clock.lap("report");
+            }
+            Ok(compiled)
+        })?
     }
 
     fn run<'i>(
@@ -131,6 +150,7 @@ impl<'a> Compiler<'a> {
         plan: &Plan,
         linked: &[Linked<'i>],
         scratch: &Scratch,
+        watch: &Watch,
     ) -> Result<Compiled<'i>> {
         let partitions = plan.partitions();
         let tasks: Vec<_> = (partitions.iter())
@@ -144,16 +164,16 @@ impl<'a> Compiler<'a> {
         let gives_only_objects =
             self.options.job.emit == Emit::Object && !self.options.job.save_temps;
         let produce = |index: usize| {
-            let (mut bitcode, slice) = plan.emit(&partitions[index])?;
-            self.save_stage("preopt", index, &bitcode)?;
+            watch.starting(index);
+            let mut emitted = plan.emit(&partitions[index])?;
+            let bitcode = &mut emitted.job.bitcode;
+            self.save_stage("preopt", index, bitcode)?;
             if self.pool.cache.is_some() && gives_only_objects {
-                let hidden = plan.hide_checksums(&partitions[index], &mut bitcode);
+                let hidden = plan.hide_checksums(&partitions[index], bitcode);
                 checksums[index].get_or_init(|| hidden);
             }
-            Ok(Job {
-                bitcode,
-                plan: slice,
-            })
+            watch.emitted(index, &emitted);
+            Ok(emitted.job)
         };
         // The clean-up after a signal waits for `running`, so this can't come too late.
         let save = |index: usize, object: &[u8]| {
@@ -166,6 +186,7 @@ impl<'a> Compiler<'a> {
                 hidden.restore(&mut job.object);
                 hidden.restore(&mut job.dwo);
             }
+            watch.finished(index, &mut job);
             self.write_parts(index, &mut job)?;
             save(index, &std::mem::take(&mut job.object))?;
             outputs[index].get_or_init(|| job);
@@ -193,6 +214,8 @@ impl<'a> Compiler<'a> {
             report,
             pages,
             plan_stats: serde_json::to_value(plan.stats())?,
+            plan_steps: plan.steps.clone(),
+            findings: None,
         })
     }
 

@@ -21,7 +21,7 @@ use super::resolution::{self, Resolved, Unforeseen};
 use super::scratch::{Scratch, with_suffix};
 use super::search::Search;
 use super::stats::{self, Clock};
-use super::{lld, pages, runtime, stubs, world};
+use super::{lld, pages, report, runtime, stubs, world};
 use crate::files::output;
 
 pub const NO_BITCODE: &str = "no LLVM bitcode takes part in this link; compile with -flto";
@@ -129,6 +129,11 @@ pub fn run(options: &Options, jobserver: Option<Jobserver>, mut clock: Clock) ->
         &compiled,
         &reports::trace_path(&scratch),
     )?;
+    let findings = compiled
+        .findings
+        .as_ref()
+        .filter(|_| outcome.status.success());
+    report::write(options, &inputs, &output, &clock, findings)?;
     stats::write(options, &clock, &inputs, &resolved.linked, &compiled)?;
     Ok(Ending::Done(code))
 }

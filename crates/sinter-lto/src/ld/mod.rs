@@ -16,6 +16,7 @@ mod options;
 mod pages;
 mod profiles;
 mod remote;
+mod report;
 mod reports;
 mod resolution;
 mod runtime;

@@ -29,6 +29,7 @@ It takes all of lld's options, and these.
 Options:
   --sinter-help           Print this help; --help prints lld's before it
   --sinter-stats=FILE     Write the link's times, memory and counts as JSON
+  --sinter-report=FILE    Write a page that explains the link, as HTML
   --sinter-require-lto    Fail unless Sinter optimizes some bitcode in this link
   --sinter-use-lld[=PATH]
                           Hand the whole link to lld
@@ -111,6 +112,7 @@ pub struct Options {
     pub profile_use: Option<PathBuf>,
     pub keeps_globals_apart: bool,
     pub stats: Option<PathBuf>,
+    pub report: Option<PathBuf>,
     /// An empty path stands for the default.
     pub time_trace: Option<PathBuf>,
     pub remarks: Option<PathBuf>,
@@ -214,6 +216,7 @@ impl Options {
     fn take_own(&mut self, name: &str, arg: &Arg) -> Result<()> {
         match name {
             "stats" => self.stats = Some(file_to_write(arg)?),
+            "report" => self.report = Some(file_to_write(arg)?),
             "require-lto" | "verify" if !arg.value.is_empty() => bail!("takes no value"),
             "require-lto" => self.require_lto = true,
             "verify" => self.job.verify_output = true,

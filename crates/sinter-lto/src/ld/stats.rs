@@ -1,4 +1,4 @@
-//! Measures a link, for `--sinter-stats` and `--time-trace`.
+//! Measures a link, for `--sinter-stats`, `--sinter-report` and `--time-trace`.
 
 use std::fs;
 use std::io::Write;
@@ -10,6 +10,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde_json::{Map, Value, json};
 use sinter_job::Usage;
+use sinter_report::Measures;
 
 use super::compile::Compiled;
 use super::inputs::Inputs;
@@ -32,6 +33,8 @@ struct Phase {
     name: &'static str,
     start: Duration,
     length: Duration,
+    /// The most memory that the driver has held by its end.
+    peak_bytes: u64,
 }
 
 impl Clock {
@@ -51,8 +54,36 @@ impl Clock {
             name,
             start,
             length,
+            peak_bytes: used(UsageWho::RUSAGE_SELF).map_or(0, |(_, bytes)| bytes),
         });
     }
+
+    pub fn origin(&self) -> Instant {
+        self.start
+    }
+
+    pub fn measures(&self) -> Result<Measures> {
+        let (children_cpu, child_peak_bytes) = used(UsageWho::RUSAGE_CHILDREN)?;
+        let phase = |phase: &Phase| sinter_report::Phase {
+            name: phase.name,
+            start: phase.start.as_secs_f64(),
+            seconds: phase.length.as_secs_f64(),
+            peak_bytes: phase.peak_bytes,
+        };
+        Ok(Measures {
+            wall_seconds: self.start.elapsed().as_secs_f64(),
+            cpu_seconds: used(UsageWho::RUSAGE_SELF)?.0 + children_cpu,
+            phases: self.phases.iter().map(phase).collect(),
+            child_peak_bytes,
+        })
+    }
+}
+
+/// CPU seconds, and the peak bytes of the largest process.
+fn used(who: UsageWho) -> Result<(f64, u64)> {
+    let usage = getrusage(who)?;
+    let cpu = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
+    Ok((cpu, usage.max_rss() as u64 * 1024))
 }
 
 pub fn cpus() -> usize {
@@ -69,18 +100,16 @@ pub fn write(
     let Some(path) = &options.stats else {
         return Ok(());
     };
-    let (own, children) = (
-        getrusage(UsageWho::RUSAGE_SELF)?,
-        getrusage(UsageWho::RUSAGE_CHILDREN)?,
-    );
-    let [own_cpu, children_cpu] = [own, children]
-        .map(|usage| (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6);
+    let (own_cpu, own_bytes) = used(UsageWho::RUSAGE_SELF)?;
+    let (children_cpu, child_bytes) = used(UsageWho::RUSAGE_CHILDREN)?;
     let cpu = own_cpu + children_cpu;
     let outside_jobs = clock.phases.iter().filter(|phase| phase.name != COMPILE);
     let serial: f64 = outside_jobs.map(|phase| phase.length.as_secs_f64()).sum();
     let phases: Map<_, _> = (clock.phases.iter())
         .map(|phase| (phase.name.into(), phase.length.as_secs_f64().into()))
         .collect();
+    let steps = compiled.plan_steps.iter();
+    let steps: Map<_, _> = (steps.map(|it| (it.0.into(), it.1.as_secs_f64().into()))).collect();
     let usages = || compiled.jobs.iter().filter_map(|job| job.usage);
     let total = |part: fn(Usage) -> Duration| usages().map(part).sum::<Duration>().as_secs_f64();
     let locations = || compiled.jobs.iter().map(|job| job.var_locations);
@@ -91,10 +120,11 @@ pub fn write(
         "driver_cpu_seconds": own_cpu,
         "serial_share": (serial / cpu).min(1.0),
         "phase_seconds": phases,
+        "plan_seconds": steps,
         "peak_bytes": {
-            "driver": own.max_rss() * 1024,
+            "driver": own_bytes,
             "largest_worker": usages().map(|usage| usage.peak_bytes).max().unwrap_or(0),
-            "largest_child": children.max_rss() * 1024,
+            "largest_child": child_bytes,
         },
         "inputs": {
             "found": inputs.bitcode.len(),

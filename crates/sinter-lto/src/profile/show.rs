@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
 use sinter_profile::{
-    Arrival, Callee, Counts, Function, FunctionId, Name, Place, Profile, Samples, Step, Trace,
+    Arrival, Callee, Counts, Function, FunctionId, Name, Place, Profile, Samples, Trace,
 };
 
 /// A site's other callees are left out of the summary.
@@ -75,7 +75,7 @@ pub fn summary(profile: &Profile, top: usize, out: &mut impl Write) -> Result<()
     }
 
     let mut traces: Vec<&Trace> = profile.traces.iter().collect();
-    traces.sort_by_cached_key(|trace| Reverse(sum(arrivals(trace))));
+    traces.sort_by_cached_key(|trace| Reverse(trace.blocks_run()));
     if !traces.is_empty() {
         writeln!(out, "\nHottest traces")?;
     }
@@ -230,14 +230,6 @@ fn callee_lines(profile: &Profile, callees: &BTreeMap<Callee, u64>) -> Vec<(u64,
     lines
 }
 
-/// How often each step is reached.
-fn arrivals(trace: &Trace) -> impl Iterator<Item = u64> {
-    (0..trace.steps.len() as u32).scan(trace.starts, |left, step| {
-        let staying = left.saturating_sub(trace.exits.get(&step).copied().unwrap_or(0));
-        Some(std::mem::replace(left, staying))
-    })
-}
-
 /// A line for each stretch within one function, indented by the depth of calls.
 fn write_trace(profile: &Profile, trace: &Trace, out: &mut impl Write) -> Result<()> {
     let completing = percent(trace.completions(), trace.starts);
@@ -246,21 +238,11 @@ fn write_trace(profile: &Profile, trace: &Trace, out: &mut impl Write) -> Result
         "  trace: {} starts, {completing} complete",
         trace.starts
     )?;
-    let change = |step: &Step| match step.arrival {
-        Arrival::Branch => 0,
-        Arrival::Call(_) => 1,
-        Arrival::Return(_) => -1,
-    };
-    let depths = trace.steps.iter().scan(0isize, |depth, step| {
-        *depth += change(step);
-        Some(*depth)
-    });
-    let outermost = depths.clone().min().unwrap_or(0);
     let mut last = String::new();
-    for ((index, step), depth) in (0..).zip(&trace.steps).zip(depths) {
+    for ((index, step), depth) in (0..).zip(&trace.steps).zip(trace.depths()) {
         let function = &profile.functions[step.function as usize];
         if index == 0 || step.arrival != Arrival::Branch {
-            let indent = 4 + 2 * depth.abs_diff(outermost).min(INDENT_LIMIT);
+            let indent = 4 + 2 * depth.min(INDENT_LIMIT);
             write!(out, "\n{:indent$}{}", "", name(&function.name))?;
             last.clear();
         }
@@ -314,14 +296,7 @@ fn name(name: &Name) -> String {
 }
 
 fn demangled(symbol: &[u8]) -> String {
-    let rust = str::from_utf8(symbol)
-        .ok()
-        .and_then(|it| rustc_demangle::try_demangle(it).ok());
-    let cxx = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
-    let text = rust
-        .map(|it| format!("{it:#}"))
-        .or_else(|| symbol.starts_with(b"_Z").then(cxx)?);
-    printable(text.as_ref().map_or(symbol, |text| text.as_bytes()))
+    printable(&crate::demangle::demangled(symbol))
 }
 
 /// Control characters would command the terminal.

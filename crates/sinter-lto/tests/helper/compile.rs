@@ -112,6 +112,7 @@ fn side_outputs_come_when_asked_for() {
             == Output {
                 object: plain.object.clone(),
                 var_locations: plain.var_locations,
+                inlinings: plain.inlinings.clone(),
                 ..Output::default()
             }
     );

@@ -81,6 +81,23 @@ impl<'p> Evidence<'p> {
         Some((record, &self.profile.functions[record as usize]))
     }
 
+    /// The function whose body a record describes.
+    pub(crate) fn function(&self, record: FunctionId) -> Option<Id> {
+        self.functions[record as usize].filter(|id| self.records.get(id) == Some(&record))
+    }
+
+    /// How often a function was entered, and its part of all the blocks that ran.
+    pub(crate) fn work(&self, function: Id) -> Option<(u64, f64)> {
+        let counts = self.counts(function)?;
+        let blocks =
+            (counts.edges.values()).fold(counts.entries, |sum, &it| sum.saturating_add(it));
+        Some((counts.entries, self.share(blocks)))
+    }
+
+    pub(crate) fn share(&self, blocks: u64) -> f64 {
+        blocks as f64 / self.total
+    }
+
     pub(super) fn counts(&self, function: Id) -> Option<&'p Counts> {
         self.record(function)?.1.counts.as_ref()
     }

@@ -125,6 +125,7 @@ pub(crate) fn guide(
     Rewrites {
         frames,
         dissolved,
+        accounts: round.accounts.into_iter().collect(),
         summary: Some(evidence.summary()),
         guided: Some(stats),
         ..Rewrites::default()

@@ -5,6 +5,7 @@
 //! planned for just the calls that still reach it. A call is inlined if the [`Policy`] values it
 //! above one price for the whole program: the lowest at which the trees fit the budget.
 
+mod account;
 mod arguments;
 mod evidence;
 mod flow;
@@ -14,6 +15,8 @@ mod policy;
 mod restart;
 mod tree;
 
+pub use account::Refusal;
+pub(crate) use account::{Account, Entry, Outcome};
 pub use evidence::Evidence;
 pub use link::Stats;
 pub(crate) use link::{guide, weigh};
@@ -69,6 +72,7 @@ pub struct Round {
     pub frames: Vec<(Id, Frame<Id>)>,
     pub growth: u64,
     purchases: Vec<Purchase>,
+    accounts: Vec<(Id, Account)>,
 }
 
 /// Some bytes, and the highest price at which they would still be spent.
@@ -130,12 +134,13 @@ impl<'g> Guide<'g> {
             };
             let [flow, in_case] =
                 [0.0, REMNANT].map(|remnant| model.flow.without(&model, taken.get(&root), remnant));
-            let tree = Tree::grow(self, rules, price, model, flow);
+            let mut tree = Tree::grow(self, rules, price, model, flow);
             tree.add_flows(&mut taken);
             round.growth += (tree.purchases.iter())
                 .map(|at| u64::from(at.bytes))
                 .sum::<u64>();
             round.purchases.extend(&tree.purchases);
+            round.accounts.push((root, tree.take_account(self)));
             round
                 .frames
                 .push((root, tree.into_frame(self, rules, in_case)));

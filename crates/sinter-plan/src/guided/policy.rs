@@ -1,5 +1,7 @@
 //! What each policy thinks that inlining a call is worth.
 
+use super::Refusal;
+
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Policy {
@@ -97,6 +99,19 @@ impl Policy {
                     / f64::from(offer.callee_bytes.max(1))
             }
             _ => 0.0,
+        }
+    }
+
+    /// Why an offer is worth less than the price.
+    pub(super) fn refusal(self, offer: &Offer, price: f64) -> Refusal {
+        let bytes = offer.callee_bytes;
+        match self.value(offer) {
+            0.0 if self == Self::Trace && offer.blocks_per_call > LONGEST_RUN => Refusal::RunsLong,
+            0.0 => Refusal::TooLarge { bytes },
+            value => Refusal::TooRare {
+                bytes,
+                percent: (100.0 * value / price) as u8,
+            },
         }
     }
 

@@ -1,5 +1,6 @@
 //! Grows one root's tree of inlined calls, with the most valuable call first.
 
+use super::account::{Account, Entry, Outcome, Refusal};
 use super::arguments::Arguments;
 use super::flow::Flow;
 use super::model::Model;
@@ -10,6 +11,7 @@ use hashbrown::HashMap;
 use sinter_job::rewrite::{Dispatch, Frame, Heat, Inline};
 use sinter_link::Id;
 use sinter_profile::Caller;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -47,6 +49,7 @@ struct Node {
 pub struct Tree {
     nodes: Vec<Node>,
     pub(super) purchases: Vec<Purchase>,
+    entries: Vec<Entry>,
 }
 
 struct Grower<'a, 'g, R> {
@@ -54,9 +57,8 @@ struct Grower<'a, 'g, R> {
     rules: &'a mut R,
     price: f64,
     tree: Tree,
-    /// By value, whose bits sort as positive numbers do, and then by age.
-    offers: BTreeMap<(u64, usize), (Node, Offer)>,
-    offered: usize,
+    /// By value, whose bits sort as positive numbers do, and then by the place of their entries.
+    offers: BTreeMap<(u64, Reverse<usize>), (Node, Offer)>,
 }
 
 impl Tree {
@@ -75,9 +77,9 @@ impl Tree {
             tree: Self {
                 nodes: Vec::new(),
                 purchases: Vec::new(),
+                entries: Vec::new(),
             },
             offers: BTreeMap::new(),
-            offered: 0,
         };
         grower.add(Node {
             part: Part::whole(&model),
@@ -90,10 +92,17 @@ impl Tree {
             constants: 0,
             value: f64::INFINITY,
         });
-        while let Some((_, (node, offer))) = grower.offers.pop_last() {
+        while let Some(((_, Reverse(entry)), (node, offer))) = grower.offers.pop_last() {
             // Even a callee that adds nothing counts, or a tree of wrappers could grow without end.
             let bytes = offer.callee_bytes.saturating_sub(offer.call_bytes).max(1);
-            if bytes <= room && grower.rules.allows(node.model.function) {
+            let outcome = &mut grower.tree.entries[entry].outcome;
+            if bytes > room {
+                *outcome = Outcome::Refused(Refusal::NoRoom);
+            } else if grower.rules.allows(node.model.function) {
+                *outcome = Outcome::Inlined {
+                    node: grower.tree.nodes.len() as u32,
+                    bytes: offer.growth(),
+                };
                 room -= bytes;
                 grower.tree.purchases.push(Purchase {
                     value: node.value,
@@ -119,6 +128,15 @@ impl Tree {
         }
     }
 
+    fn blocks_run(&self) -> f64 {
+        self.nodes.iter().flat_map(|node| &node.flow.blocks).sum()
+    }
+
+    pub fn take_account(&mut self, guide: &Guide<'_>) -> Account {
+        let share = self.blocks_run() / guide.evidence.total;
+        Account::new(share, std::mem::take(&mut self.entries))
+    }
+
     /// The root gets its weights from `root_flow`.
     pub fn into_frame(
         self,
@@ -126,10 +144,9 @@ impl Tree {
         rules: &impl Rules,
         root_flow: Flow,
     ) -> Frame<Id> {
-        let ran: f64 = self.nodes.iter().flat_map(|node| &node.flow.blocks).sum();
         let heat = guide
             .evidence
-            .heat(ran)
+            .heat(self.blocks_run())
             .max(self.nodes[0].model.heat.min(Heat::Warm));
 
         let mut inlines: Vec<Vec<Inline<Id>>> = vec![Vec::new(); self.nodes.len()];
@@ -184,16 +201,10 @@ impl<R: Rules> Grower<'_, '_, R> {
     /// Adds a node, and offers the calls in it.
     fn add(&mut self, mut node: Node) {
         let model = node.model.clone();
-        let sites =
-            (0..model.sites.len() as u32).filter(|_| model.may_grow || node.parent.is_some());
-        let mut calls: Vec<(u32, Id, f64)> = sites
-            .filter_map(|site| {
-                Some((
-                    site,
-                    model.sites[site as usize].callee?,
-                    node.flow.at_site(&model, site),
-                ))
-            })
+        let may_inline = model.may_grow || node.parent.is_some();
+        // An indirect call has no callee here, and gets one more entry for each of its targets.
+        let mut calls: Vec<(u32, Option<Id>, f64, bool)> = ((0..).zip(&model.sites))
+            .map(|(at, site)| (at, site.callee, node.flow.at_site(&model, at), may_inline))
             .collect();
 
         let is_worth_guards = |count: f64| {
@@ -213,18 +224,15 @@ impl<R: Rules> Grower<'_, '_, R> {
             let count = node.flow.at_site(&model, dispatch.site);
             let weights = dispatch.targets.iter().map(|target| target.weight as f64);
             let all = (weights.sum::<f64>() + dispatch.fallback as f64).max(1.0);
-            for target in dispatch.targets.iter().filter(|_| model.may_grow) {
-                calls.push((
-                    dispatch.site,
-                    target.function,
-                    count * target.weight as f64 / all,
-                ));
+            for target in &dispatch.targets {
+                let runs = count * target.weight as f64 / all;
+                calls.push((dispatch.site, Some(target.function), runs, model.may_grow));
                 let value = self
                     .guide
                     .policy
                     .guard_value(count / self.guide.evidence.total)
                     .min(node.value);
-                if value >= self.price {
+                if model.may_grow && value >= self.price {
                     self.tree.purchases.push(Purchase {
                         value,
                         bytes: GUARD_BYTES,
@@ -232,16 +240,46 @@ impl<R: Rules> Grower<'_, '_, R> {
                 }
             }
         }
+        let at = self.tree.nodes.len();
         self.tree.nodes.push(node);
-        for (site, symbol, count) in calls.into_iter().filter(|call| call.2 > 0.0) {
-            self.offer(self.tree.nodes.len() - 1, site, symbol, count);
+        for (site, callee, runs, may_inline) in calls.into_iter().filter(|call| call.2 > 0.0) {
+            let refusal = match callee {
+                None => Refusal::NoBody,
+                Some(_) if !may_inline => Refusal::CallerStaysSmall,
+                Some(symbol) => match self.offer(at, site, symbol, runs) {
+                    Ok((value, node, offer)) => {
+                        let age = Reverse(self.tree.entries.len());
+                        self.offers.insert((value.to_bits(), age), (node, offer));
+                        // Until its turn comes, which nothing else can deny it.
+                        Refusal::NoFuel
+                    }
+                    Err(refusal) => refusal,
+                },
+            };
+            self.tree.entries.push(Entry {
+                node: at as u32,
+                site,
+                callee: callee.map(|symbol| self.rules.callee(symbol).unwrap_or(symbol)),
+                runs,
+                outcome: Outcome::Refused(refusal),
+            });
         }
     }
 
-    fn offer(&mut self, parent: usize, site: u32, symbol: Id, count: f64) -> Option<()> {
+    /// The value of inlining a call, and the copy that it would make.
+    fn offer(
+        &mut self,
+        parent: usize,
+        site: u32,
+        symbol: Id,
+        count: f64,
+    ) -> Result<(f64, Node, Offer), Refusal> {
         let (evidence, policy) = (self.guide.evidence, self.guide.policy);
-        let callee = self.rules.callee(symbol)?;
-        let model = self.guide.model(callee).filter(|model| model.is_movable)?;
+        let callee = self.rules.callee(symbol).ok_or(Refusal::NoBody)?;
+        let model = self.guide.model(callee).ok_or(Refusal::NoCounts)?;
+        if !model.is_movable {
+            return Err(Refusal::Immovable);
+        }
         let nodes = &self.tree.nodes;
         let chain = std::iter::successors(Some((parent, site)), |&(at, _)| nodes[at].parent);
         let caller = |(at, site): (usize, u32)| Caller {
@@ -254,8 +292,12 @@ impl<R: Rules> Grower<'_, '_, R> {
             .filter(|at| at.function == model.record)
             .count();
         let (from, call) = (&nodes[parent], &nodes[parent].model.sites[site as usize]);
-        if call.forbids_inlining || callers.len() > DEEPEST || repeats > MOST_REPEATS {
-            return None;
+        if call.forbids_inlining {
+            return Err(Refusal::CallForbids);
+        } else if callers.len() > DEEPEST {
+            return Err(Refusal::TooDeep);
+        } else if repeats > MOST_REPEATS {
+            return Err(Refusal::Recursive);
         }
 
         let all_copies =
@@ -276,7 +318,7 @@ impl<R: Rules> Grower<'_, '_, R> {
             ..offer
         };
         if policy.value(&at_best).max(policy.value_apart(&at_best)) < self.price {
-            return None;
+            return Err(policy.refusal(&offer, self.price));
         }
         let known = if policy.follows_contexts() {
             &callers[..]
@@ -296,6 +338,9 @@ impl<R: Rules> Grower<'_, '_, R> {
             true => policy.value_apart(&offer),
             false => policy.value(&offer),
         };
+        if value < self.price {
+            return Err(policy.refusal(&offer, self.price));
+        }
         let node = Node {
             model,
             parent: Some((parent, site)),
@@ -307,8 +352,6 @@ impl<R: Rules> Grower<'_, '_, R> {
             constants,
             value: value.min(from.value),
         };
-        self.offered += 1;
-        let key = (value.to_bits(), usize::MAX - self.offered);
-        (value >= self.price).then(|| drop(self.offers.insert(key, (node, offer))))
+        Ok((value, node, offer))
     }
 }

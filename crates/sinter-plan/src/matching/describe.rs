@@ -53,7 +53,7 @@ pub fn shape(program: &Program<'_>, code: &Code) -> Shape {
 }
 
 /// Code that the compiler inlined has the line of the call, which is in the function's own file.
-fn line(program: &Program<'_>, instruction: &Instruction) -> Option<u32> {
+pub fn line(program: &Program<'_>, instruction: &Instruction) -> Option<u32> {
     let location = instruction.location?;
     let node = |id: Option<Id>| {
         program

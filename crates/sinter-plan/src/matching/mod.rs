@@ -6,7 +6,7 @@
 
 mod describe;
 
-pub(crate) use describe::describe;
+pub(crate) use describe::{describe, line};
 pub use describe::{key, name, shape};
 
 use crate::code::Code;
