@@ -61,8 +61,18 @@ fn compile_runtime(source: &Path, parts: &[&str], architecture: &str, llvm: &Pat
     assert!(status.is_ok_and(|it| it.success()), "{rustc:?} failed");
     let read = |path: &Path| fs::read_to_string(path).expect("cannot read the runtime");
     let mut text = without_target(&read(&path));
-    for part in parts {
-        for line in read(&source.join(part).join(format!("{architecture}.s"))).lines() {
+    let own = format!("{architecture}.s");
+    let mut files = vec![("assembly", own.as_str()), ("assembly", "shared.s")];
+    files.extend(
+        parts
+            .iter()
+            .flat_map(|&part| [(part, "shared.s"), (part, &own)]),
+    );
+    let paths = files
+        .iter()
+        .map(|(folder, file)| source.join(folder).join(file));
+    for path in paths.filter(|path| path.exists()) {
+        for line in read(&path).lines() {
             let line = line.replace('\\', "\\5C").replace('"', "\\22");
             text += &format!("module asm \"{line}\"\n");
         }

@@ -4,17 +4,35 @@
 //! objects, with `cfg(standalone)`. rustc may have no standard library for the other architecture,
 //! so that object is made from the host's LLVM IR, with `cfg(foreign)`. Therefore the Rust here is
 //! the same for all architectures, and what differs is in a part's `x86_64.s` and `aarch64.s`.
+//! Those follow its `shared.s`, and the macros in `assembly`.
 
 #![no_std]
 
-/// Includes the assembly of a part. It must hide every symbol that the part defines.
+/// Includes the assembly of a part, which must hide every symbol that the part defines. With
+/// `shared`, the part has no files for single architectures.
 #[allow(unused_macros)]
 macro_rules! assembly {
     () => {
-        #[cfg(all(target_arch = "x86_64", not(foreign)))]
-        core::arch::global_asm!(include_str!("x86_64.s"), options(att_syntax, raw));
-        #[cfg(all(target_arch = "aarch64", not(foreign)))]
-        core::arch::global_asm!(include_str!("aarch64.s"), options(raw));
+        assembly!(@both [include_str!("x86_64.s")] [include_str!("aarch64.s")]);
+    };
+    (shared) => {
+        assembly!(@both [""] [""]);
+    };
+    (@both [$x86_64:expr] [$aarch64:expr]) => {
+        #[cfg(target_arch = "x86_64")]
+        assembly!(@one "../assembly/x86_64.s", $x86_64, att_syntax);
+        #[cfg(target_arch = "aarch64")]
+        assembly!(@one "../assembly/aarch64.s", $aarch64,);
+    };
+    (@one $basics:literal, $own:expr, $($syntax:ident)?) => {
+        #[cfg(not(foreign))]
+        core::arch::global_asm!(
+            include_str!($basics),
+            include_str!("../assembly/shared.s"),
+            include_str!("shared.s"),
+            $own,
+            options(raw, $($syntax)?)
+        );
     };
 }
 

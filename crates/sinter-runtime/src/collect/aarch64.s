@@ -1,25 +1,3 @@
-.weak __sinter_zeros
-.hidden __sinter_zeros, __sinter_setup, __sinter_trap
-
-.pushsection .tdata.__sinter_local, "awT", %progbits
-.globl __sinter_local
-.hidden __sinter_local
-.type __sinter_local, %object
-.size __sinter_local, 32
-.balign 8
-__sinter_local:
-    .quad __sinter_zeros, 0, 0, __sinter_zeros
-.popsection
-
-.macro sinter_function name
-    .globl \name
-    .hidden \name
-    .type \name, %function
-    .balign 16
-\name:
-    bti c
-.endm
-
 .macro sinter_thread_offset
     adrp x0, :gottprel:__sinter_local
     ldr x0, [x0, :gottprel_lo12:__sinter_local]
@@ -59,10 +37,6 @@ sinter_function __sinter_probe
     add sp, sp, #672
     ret
 .size __sinter_probe, . - __sinter_probe
-
-sinter_function __sinter_thread_offset
-    sinter_thread_offset
-    ret
 
 sinter_function __sinter_find_local
     sinter_thread_offset

@@ -41,7 +41,6 @@ unsafe extern "C" {
     safe fn __sinter_setup() -> Setup;
     #[allow(improper_ctypes)]
     safe fn __sinter_find_local() -> &'static Local;
-    safe fn __sinter_thread_offset() -> isize;
     /// What probes call. Neither follows C's calling convention.
     pub fn __sinter_probe();
     pub fn __sinter_probe_values();
@@ -127,11 +126,6 @@ pub fn forget() {
     local.base.store(local.zeros, Relaxed);
     local.thread.store(core::ptr::null_mut(), Relaxed);
     Process::forget();
-}
-
-/// How far from the thread pointer each thread's base is kept.
-pub fn thread_offset() -> isize {
-    __sinter_thread_offset()
 }
 
 /// Passes the words of a run to `put`, while other threads go on. Returns false, having passed none,

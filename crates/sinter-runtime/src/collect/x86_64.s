@@ -1,25 +1,3 @@
-.weak __sinter_zeros
-.hidden __sinter_zeros, __sinter_setup, __sinter_trap
-
-.pushsection .tdata.__sinter_local, "awT", @progbits
-.globl __sinter_local
-.hidden __sinter_local
-.type __sinter_local, @object
-.size __sinter_local, 32
-.balign 8
-__sinter_local:
-    .quad __sinter_zeros, 0, 0, __sinter_zeros
-.popsection
-
-.macro sinter_function name
-    .globl \name
-    .hidden \name
-    .type \name, @function
-    .balign 16
-\name:
-    endbr64
-.endm
-
 # A probe has skipped the red zone and pushed its values, the base and its number, which make
 # `size` bytes. Old SSE instructions leave the upper halves of the vector registers alone.
 .macro sinter_trampoline name, size
@@ -55,10 +33,6 @@ sinter_function \name
 .pushsection .text.__sinter_collect, "ax", @progbits
 sinter_trampoline __sinter_probe, 144
 sinter_trampoline __sinter_probe_values, 160
-
-sinter_function __sinter_thread_offset
-    mov __sinter_local@gottpoff(%rip), %rax
-    ret
 
 sinter_function __sinter_find_local
     mov %fs:0, %rax

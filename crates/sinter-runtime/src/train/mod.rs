@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use crate::collect::{self, Setup, system};
 use crate::protocol::{Address, Training};
 
-assembly!();
+assembly!(shared);
 
 /// Symbols that may be missing, which Rust can't name.
 #[repr(C)]

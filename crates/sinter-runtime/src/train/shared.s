@@ -2,7 +2,7 @@
 .hidden __sinter_training, __start_sinter_addresses, __stop_sinter_addresses
 .hidden __sinter_start, __sinter_child, __sinter_signal, __sinter_dump
 
-.pushsection .data.rel.ro.__sinter_links, "aw", @progbits
+.pushsection .data.rel.ro.__sinter_links, "aw", %progbits
 .globl __sinter_links
 .hidden __sinter_links
 .balign 8
@@ -10,37 +10,21 @@ __sinter_links:
     .quad __sinter_training, __start_sinter_addresses, __stop_sinter_addresses, dladdr, dlopen
 .popsection
 
-.macro sinter_entry name, function
-    .globl \name
-    .hidden \name
-    .type \name, @function
-    .balign 16
-\name:
-    endbr64
-    jmp \function
-.endm
-
-.pushsection .text.__sinter_train, "ax", @progbits
+.pushsection .text.__sinter_train, "ax", %progbits
 sinter_entry __sinter_enter_start, __sinter_start
 sinter_entry __sinter_enter_child, __sinter_child
 sinter_entry __sinter_enter_signal, __sinter_signal
 sinter_entry sinter_profile_dump, __sinter_dump
 .popsection
 
-.pushsection .init_array.00000, "aw", @init_array
+.pushsection .init_array.00000, "aw", %init_array
 .balign 8
     .quad __sinter_enter_start
 .popsection
 
-.pushsection .fini_array.00000, "aw", @fini_array
+.pushsection .fini_array.00000, "aw", %fini_array
 .balign 8
     .quad sinter_profile_dump
 .popsection
 
-# Without this, the program would lose its marks for branch tracking and the shadow stack.
-.pushsection .note.gnu.property, "a", @note
-.balign 8
-    .long 4, 16, 5
-    .asciz "GNU"
-    .long 0xc0000002, 4, 3, 0
-.popsection
+sinter_mark_protections
