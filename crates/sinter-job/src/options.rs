@@ -17,14 +17,10 @@ pub struct Options {
     pub codegen_level: Option<u8>,
     /// `-plugin-opt=mcpu=`; empty for the target's default.
     pub cpu: String,
-    /// Target features such as `+avx2`, beside those in `-mattr`.
-    pub features: Vec<String>,
     /// `-mllvm -relocation-model` overrides it.
     pub relocation: Relocation,
     pub function_sections: bool,
     pub data_sections: bool,
-    /// Forces emulated TLS. `-emulated-tls` in `llvm_args` does the same.
-    pub emulated_tls: bool,
     /// `-mllvm` values and every `-plugin-opt=-…`, in order.
     pub llvm_args: Vec<OsString>,
     pub emit: Emit,
@@ -135,11 +131,9 @@ impl Default for Options {
             opt_level: 2,
             codegen_level: None,
             cpu: String::new(),
-            features: Vec::new(),
             relocation: Relocation::default(),
             function_sections: true,
             data_sections: true,
-            emulated_tls: false,
             llvm_args: Vec::new(),
             emit: Emit::default(),
             ident: None,

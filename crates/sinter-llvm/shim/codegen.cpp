@@ -17,10 +17,10 @@
 using namespace llvm;
 
 struct MachineSettings {
-  Text Cpu, Features, BlockList, DwoPath;
+  Text Cpu, BlockList, DwoPath;
   uint8_t Level;
   bool Pic, PicFromModule;
-  bool FunctionSections, DataSections, EmulatedTls;
+  bool FunctionSections, DataSections;
   bool AllBlockSections, BlockAddressMap, UniqueBlockSectionNames;
   bool Assembly;
 };
@@ -50,7 +50,6 @@ extern "C" TargetMachine *sinter_create_machine(LLVMModuleRef Ref, const Machine
   Options.EmitAddrsig = true;
   Options.FunctionSections = S.FunctionSections;
   Options.DataSections = S.DataSections;
-  Options.EmulatedTLS |= S.EmulatedTls;
   Options.BBAddrMap = S.BlockAddressMap;
   Options.UniqueBasicBlockSectionNames = S.UniqueBlockSectionNames;
   Options.MCOptions.AsmVerbose |= S.Assembly;
@@ -69,7 +68,7 @@ extern "C" TargetMachine *sinter_create_machine(LLVMModuleRef Ref, const Machine
     Options.BBSectionsFuncListBuf = std::move(*List);
   }
 
-  SubtargetFeatures Features(S.Features.ref());
+  SubtargetFeatures Features;
   Features.getDefaultSubtargetFeatures(TT);
   for (const std::string &Feature : codegen::getMAttrs())
     Features.AddFeature(Feature);

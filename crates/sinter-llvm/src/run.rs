@@ -75,7 +75,7 @@ fn compile(
     optimized?;
     output.inlinings = inlinings;
     rewrite::finish(module.ir(), &machine, &job.plan);
-    rewrite::patch::lower(module.ir(), module.triple().starts_with("x86_64"));
+    rewrite::patch::lower(module.ir());
     if options.verify_output {
         module.verify()?;
     }
@@ -87,7 +87,7 @@ fn compile(
     }
     usage.optimize = lap();
 
-    let mut locator = Locator::new(options, &module.triple());
+    let mut locator = Locator::new(options, &module.ir().triple());
     (output.object, output.dwo) = match options.emit {
         Emit::Object | Emit::Assembly => {
             machine.generate_code(module, &mut locator, sharer.as_mut())?

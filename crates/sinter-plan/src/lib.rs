@@ -1,7 +1,7 @@
 //! Decides what to do with a whole program, and splits it into Jobs. It loads no LLVM.
 //!
 //! [`Plan::new`] lists the phases. Each reads what the earlier ones made, and only decides:
-//! the decisions take effect when a partition is written, in [`job`].
+//! the decisions take effect when a partition is written, in [`view`] and [`job`].
 
 mod aliases;
 mod assembly;
@@ -19,6 +19,7 @@ mod fold;
 mod fuel;
 pub mod guided;
 mod inlining;
+mod intrinsics;
 mod job;
 pub mod lists;
 mod liveness;
@@ -35,6 +36,7 @@ mod sampled;
 mod standing;
 mod table;
 mod training;
+mod view;
 
 pub use checksums::Checksums;
 pub use devirt::Seen;

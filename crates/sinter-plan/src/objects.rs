@@ -16,8 +16,6 @@ pub struct Resolution {
     pub final_in_unit: bool,
     /// Native code, a linker script or the dynamic symbol table needs it.
     pub visible_outside: bool,
-    /// It may be in the dynamic symbol table.
-    pub exported: bool,
     /// `--wrap` or `--defsym` makes references mean something else.
     pub redefined: bool,
 }
@@ -101,7 +99,6 @@ fn by_name<'a>(object: &Object<'a>) -> HashMap<&'a [u8], Resolution> {
         all.prevailing |= new.prevailing;
         all.final_in_unit |= new.final_in_unit;
         all.visible_outside |= new.visible_outside;
-        all.exported |= new.exported;
         all.redefined |= new.redefined;
     }
     resolutions

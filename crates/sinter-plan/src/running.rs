@@ -79,7 +79,6 @@ impl Advisor {
                     prevailing: true,
                     final_in_unit: symbol.head.provides_symbol(),
                     visible_outside: true,
-                    exported: true,
                     redefined: self.is_replaced[id],
                 };
                 if !symbol.head.linkage.is_local() {

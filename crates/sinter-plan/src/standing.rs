@@ -59,7 +59,6 @@ pub fn assess(
         let is_external = known.is_none()
             || !symbol.head.provides_symbol()
             || resolution.visible_outside
-            || resolution.exported
             || resolution.redefined
             || keep.contains(assembly_name(symbol.name()));
         Standing {

@@ -219,7 +219,7 @@ impl Optimizer {
             let passes = pipeline::choose(&module, &job.plan, &OPTIMIZING);
             machine.optimize(&mut module, &passes, false)?;
         }
-        rewrite::patch::lower(ir, true);
+        rewrite::patch::lower(ir);
         generate(&mut self.generator, &module)
     }
 }

@@ -23,10 +23,8 @@ impl<'a> Machine<'a> {
         options: &'a Options,
         dwo_path: Option<&OsString>,
     ) -> Result<Self> {
-        let features = options.features.join(",");
         let settings = MachineSettings {
             cpu: Text::new(&options.cpu),
-            features: Text::new(&features),
             block_list: Text::path(match &options.block_sections {
                 BlockSections::List(path) => Some(path),
                 BlockSections::None | BlockSections::All => None,
@@ -40,7 +38,6 @@ impl<'a> Machine<'a> {
             pic_from_module: options.relocation == Relocation::FromModule,
             function_sections: options.function_sections,
             data_sections: options.data_sections,
-            emulated_tls: options.emulated_tls,
             all_block_sections: options.block_sections == BlockSections::All,
             block_address_map: options.block_address_map,
             unique_block_section_names: options.unique_block_section_names,

@@ -41,11 +41,6 @@ impl Module<'_> {
         Err(place.unwrap_or_default() + &printable(&message))
     }
 
-    pub fn triple(&self) -> String {
-        // SAFETY: the module is live, and its triple is a terminated string.
-        printable(unsafe { std::ffi::CStr::from_ptr(LLVMGetTarget(self.raw)) }.to_bytes())
-    }
-
     pub fn to_text(&self) -> Vec<u8> {
         // SAFETY: the module is live, and the text is ours.
         unsafe { take_message(LLVMPrintModuleToString(self.raw)) }

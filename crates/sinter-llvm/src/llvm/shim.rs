@@ -67,7 +67,6 @@ pub fn checked<T>(call: impl FnOnce(Bytes) -> T) -> Result<T> {
 #[repr(C)]
 pub struct MachineSettings<'a> {
     pub cpu: Text<'a>,
-    pub features: Text<'a>,
     pub block_list: Text<'a>,
     pub dwo_path: Text<'a>,
     pub level: u8,
@@ -75,7 +74,6 @@ pub struct MachineSettings<'a> {
     pub pic_from_module: bool,
     pub function_sections: bool,
     pub data_sections: bool,
-    pub emulated_tls: bool,
     pub all_block_sections: bool,
     pub block_address_map: bool,
     pub unique_block_section_names: bool,

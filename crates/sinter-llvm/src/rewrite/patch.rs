@@ -19,16 +19,16 @@ pub(super) fn marker(ir: Ir<'_>) -> Value<'_> {
         .unwrap_or_else(|| ir.declare_predicate(MARKER))
 }
 
-pub fn lower(ir: Ir<'_>, is_x86: bool) {
+pub fn lower(ir: Ir<'_>) {
     let Some(marker) = ir.symbol(MARKER.as_bytes()) else {
         return;
     };
-    let (jump, idle) = if is_x86 { X86_64 } else { AARCH64 };
+    let (jump, idle) = if ir.is_x86() { X86_64 } else { AARCH64 };
     let assembly = format!(
         "1: {jump}\n.pushsection {PATCH_SECTION},\"awR?\"\n.balign 4\n\
          .long 1b - .\n.long ${{0:l}} - .\n.long {idle}, 0\n.popsection"
     );
-    let constraints = match is_x86 {
+    let constraints = match ir.is_x86() {
         true => "!i,~{memory},~{flags}",
         false => "!i,~{memory}",
     };
@@ -54,8 +54,10 @@ fn branch_on<'m>(ir: Ir<'m>, call: Value<'m>) -> Value<'m> {
     let (head, rest) = (call.block(), call.split_block());
     let (old_jump, detour) = (head.terminator(), head.function().append_block());
     Builder::at_end(detour).jump(rest);
-    let answers = [(ir.integer(1, 1), head), (ir.integer(1, 0), detour)];
-    call.replace_uses_with(Builder::before(call).phi(&answers));
+    let answer = Builder::before(call).phi(call.ty());
+    answer.add_incoming(ir.integer(1, 1), head);
+    answer.add_incoming(ir.integer(1, 0), detour);
+    call.replace_uses_with(answer);
     call.move_before(old_jump);
     let branch = Builder::before(old_jump).branch(call, rest, detour);
     old_jump.erase();

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use memmap2::{Mmap, MmapOptions};
-use rayon::prelude::*;
 
 /// Below this size, copying a file costs less than mapping it.
 const SMALLEST_MAPPED: u64 = 32 << 10;
@@ -32,15 +31,6 @@ impl Contents {
     /// Opens a file, a pipe or a device. The error names the path.
     pub fn open(path: &Path) -> Result<Self> {
         Self::load(path).with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    /// Opens files in parallel. The error is that of the first path that fails.
-    pub fn open_all<P: AsRef<Path> + Sync>(paths: &[P]) -> Result<Vec<Self>> {
-        let results: Vec<_> = paths
-            .par_iter()
-            .map(|path| Self::open(path.as_ref()))
-            .collect();
-        results.into_iter().collect()
     }
 
     /// Reads a stream to its end.

@@ -49,7 +49,7 @@ pub fn parse<'a>(
         if let Stub::Bitcode(input) = stubs::numbered(number, inputs) {
             let prefix = [b"-r=", name, b","].concat();
             let resolutions = (input.table.symbols.iter())
-                .map(|symbol| take_line(&mut text, &prefix, symbol.name, symbol.is_hidden()))
+                .map(|symbol| take_line(&mut text, &prefix, symbol.name))
                 .collect::<Option<_>>()
                 .ok_or_else(unforeseen)?;
             resolved.linked.push(Linked { input, resolutions });
@@ -62,18 +62,15 @@ pub fn parse<'a>(
     Ok(resolved)
 }
 
-fn take_line(text: &mut &[u8], prefix: &[u8], symbol: &[u8], hidden: bool) -> Option<Resolution> {
+fn take_line(text: &mut &[u8], prefix: &[u8], symbol: &[u8]) -> Option<Resolution> {
     let rest = text.strip_prefix(prefix)?.strip_prefix(symbol)?;
     let rest = rest.strip_prefix(b",")?;
     let flags = &rest[..memchr(b'\n', rest)?];
     *text = &rest[flags.len() + 1..];
-    let visible_outside = flags.contains(&b'x');
     Some(Resolution {
         prevailing: flags.contains(&b'p'),
         final_in_unit: flags.contains(&b'l'),
-        visible_outside,
-        // lld doesn't say which of the symbols that it needs go into the dynamic symbol table.
-        exported: visible_outside && !hidden,
+        visible_outside: flags.contains(&b'x'),
         redefined: flags.contains(&b'r'),
     })
 }

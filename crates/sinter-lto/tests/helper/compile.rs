@@ -172,21 +172,7 @@ fn target_options_reach_code_generation() {
         },
         "vaddss"
     ));
-    assert!(has(
-        Options {
-            features: vec!["+avx".into()],
-            ..plain()
-        },
-        "vaddss"
-    ));
     assert!(has(with_arguments(&["-mattr=+avx"]), "vaddss"));
-    assert!(has(
-        Options {
-            emulated_tls: true,
-            ..plain()
-        },
-        "__emutls"
-    ));
     assert!(has(with_arguments(&["-emulated-tls"]), "__emutls"));
     assert!(has(
         Options {

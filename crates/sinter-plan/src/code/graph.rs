@@ -54,10 +54,6 @@ impl Graph {
         self.rank[to as usize] <= self.rank[from as usize]
     }
 
-    pub fn immediate_dominator(&self, block: u32) -> Option<u32> {
-        Some(self.dominators[block as usize]).filter(|&above| above != NONE && block != 0)
-    }
-
     /// A block dominates itself. One that can't run dominates nothing.
     pub fn dominates(&self, above: u32, below: u32) -> bool {
         let (start, length) = self.spans[above as usize];

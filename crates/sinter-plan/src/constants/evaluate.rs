@@ -77,9 +77,6 @@ impl<'e> Evaluation<'e> {
     /// The calls and stores in the blocks that can run.
     pub fn events(&self) -> Vec<&'e Event> {
         let blocks = &self.flow.blocks;
-        if self.flow.is_irregular {
-            return blocks.iter().flat_map(|block| &block.events).collect();
-        }
         let (mut events, mut seen, mut pending) = (Vec::new(), vec![false; blocks.len()], vec![0]);
         while let Some(number) = pending.pop() {
             let Some(block) = blocks.get(number as usize) else {

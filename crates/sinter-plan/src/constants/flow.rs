@@ -6,7 +6,7 @@ use sinter_bitcode::schema::{Space, signed};
 use sinter_link::{Body, Id, Program};
 
 use crate::Result;
-use crate::code::number;
+use crate::code::{jump_targets, number};
 use crate::table::PerSymbol;
 
 /// A number is a sign-extended integer, or 0 for the null value of any type.
@@ -67,8 +67,6 @@ pub struct Block {
 pub struct Flow {
     pub steps: Vec<Step>,
     pub blocks: Vec<Block>,
-    /// It leaves a block in some way that isn't described here, so any block may run.
-    pub is_irregular: bool,
 }
 
 impl Flow {
@@ -90,9 +88,6 @@ impl Flow {
             ty: None,
         };
         body.walk(&mut Vec::new(), &mut reader)?;
-        if !reader.events.is_empty() {
-            reader.end_block(Operand::Unknown, Vec::new(), &[]);
-        }
         Ok(reader.flow)
     }
 }
@@ -138,15 +133,6 @@ impl Reader<'_> {
         self.program.as_symbol(id).and_then(|_| self.tracked[id])
     }
 
-    fn end_block(&mut self, condition: Operand, cases: Vec<(Operand, u64)>, otherwise: &[u64]) {
-        self.flow.blocks.push(Block {
-            events: std::mem::take(&mut self.events),
-            condition,
-            cases,
-            otherwise: otherwise.to_vec(),
-        });
-    }
-
     fn note_event(&mut self, code: u32) {
         let event = match code {
             inst::CALL | inst::INVOKE | inst::CALL_BRANCH => self.symbol().map(|callee| {
@@ -163,33 +149,24 @@ impl Reader<'_> {
     }
 
     fn note_exit(&mut self, code: u32, operands: &[u64]) {
-        let unknown = Operand::Unknown;
-        match (code, operands) {
-            (inst::RETURN | inst::UNREACHABLE | inst::RESUME, _) => {
-                self.end_block(unknown, Vec::new(), &[])
-            }
-            (inst::BRANCH, &[next]) => self.end_block(unknown, Vec::new(), &[next]),
-            (inst::BRANCH, &[yes, no, ..]) => {
-                self.end_block(self.operand(0), vec![(Operand::Number(0), no)], &[yes]);
-            }
-            (inst::SWITCH, [_, _, default, pairs @ ..]) => {
-                let targets = pairs.iter().skip(1).step_by(2).copied();
-                let cases = self.operands(1).into_iter().zip(targets).collect();
-                self.end_block(self.operand(0), cases, &[*default]);
-            }
-            (inst::INVOKE, &[_, _, normal, unwind, ..]) => {
-                self.end_block(unknown, Vec::new(), &[normal, unwind])
-            }
-            (
-                inst::INDIRECT_BRANCH
-                | inst::CALL_BRANCH
-                | inst::CLEANUP_RETURN
-                | inst::CATCH_RETURN
-                | inst::CATCH_SWITCH,
-                _,
-            ) => self.flow.is_irregular = true,
-            _ => {}
-        }
+        let Some(targets) = jump_targets(code, operands) else {
+            return;
+        };
+        let mut otherwise: Vec<u64> = targets.collect();
+        // The first target is the one for true, or a switch's default.
+        let values = match code {
+            inst::BRANCH => [Operand::Number(0)].into(),
+            inst::SWITCH => self.operands(1),
+            _ => Box::default(),
+        };
+        let first_case = otherwise.len().saturating_sub(values.len()).max(1);
+        let targets = otherwise.split_off(first_case.min(otherwise.len()));
+        self.flow.blocks.push(Block {
+            events: std::mem::take(&mut self.events),
+            condition: self.operand(0),
+            cases: values.into_iter().zip(targets).collect(),
+            otherwise,
+        });
     }
 
     /// `own` is the number of the instruction's own value.

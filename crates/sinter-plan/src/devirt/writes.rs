@@ -7,6 +7,7 @@
 use super::bodies::{Bodies, Body};
 use super::tags::Tag;
 use crate::attributes::{Effect, Traits};
+use crate::intrinsics::is_free;
 use crate::table::PerSymbol;
 use sinter_bitcode::codes::inst;
 use sinter_link::Id;
@@ -15,14 +16,6 @@ use std::sync::OnceLock;
 /// How many levels of callees are looked into, and how large each may be.
 const DEPTH: usize = 3;
 const LARGEST: u32 = 400;
-
-/// Intrinsics that claim to write only so that they stay in their place.
-const MARKERS: [&[u8]; 4] = [
-    b"llvm.assume",
-    b"llvm.lifetime.",
-    b"llvm.experimental.noalias.",
-    b"llvm.pseudoprobe",
-];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Writes {
@@ -79,12 +72,10 @@ impl Writers {
     }
 
     fn function_within(&self, bodies: &Bodies<'_>, id: Id, depth: usize) -> Writes {
-        let (symbol, facts) = (bodies.program.symbol(id), &bodies.analysis.facts[id]);
-        let is_marker = || MARKERS.iter().any(|name| symbol.name().starts_with(name));
+        let facts = &bodies.analysis.facts[id];
         if bodies.analysis.standings[id].is_redefined {
             return Writes::Anything;
-        } else if facts.traits.effect(true) < Effect::Write || symbol.is_intrinsic() && is_marker()
-        {
+        } else if facts.traits.effect(true) < Effect::Write || is_free(bodies.program, id) {
             return Writes::Nothing;
         } else if depth == 0
             || facts.size > LARGEST

@@ -6,6 +6,7 @@
 use super::Gatherer;
 use super::resumes::Resumes;
 use crate::attributes::Effect;
+use crate::intrinsics::{TYPE_TESTS, is_free};
 use hashbrown::HashSet;
 use sinter_bitcode::codes::{attribute, block, constant, inst, metadata};
 use sinter_bitcode::schema::body::Visitor;
@@ -294,17 +295,12 @@ impl<'g, 'p> BodyFacts<'g, 'p> {
                 _ => self.escape(argument),
             }
         }
-        let is_type_test = intrinsic == b"llvm.type.test" || intrinsic == b"llvm.public.type.test";
-        let is_free = is_assume
-            || is_type_test
-            || intrinsic.starts_with(b"llvm.lifetime.")
-            || intrinsic.starts_with(b"llvm.dbg.");
         self.count(match intrinsic {
-            _ if is_free => 0,
+            _ if matches!(callee, Value::Symbol(id) if is_free(program, id)) => 0,
             b"" => CALL_COST + self.values.len() as u32,
             _ => 1,
         });
-        if is_type_test {
+        if TYPE_TESTS.contains(&intrinsic) {
             Value::TypeTest
         } else {
             Value::Unknown

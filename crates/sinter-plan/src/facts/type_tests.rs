@@ -1,6 +1,7 @@
 //! Tells the type tests that check something from those that are only assumed.
 
 use crate::code::{Code, Value};
+use crate::intrinsics::TYPE_TESTS;
 use hashbrown::HashMap;
 use sinter_bitcode::codes::inst;
 use sinter_link::{Id, Program};
@@ -27,7 +28,7 @@ pub fn are_only_assumed(program: &Program<'_>, function: Id) -> bool {
             }
         }
     }
-    let is_test = |&at: &u32| calls(at, &[b"llvm.type.test", b"llvm.public.type.test"]);
+    let is_test = |&at: &u32| calls(at, &TYPE_TESTS);
     let mut pending: Vec<u32> = (0..code.instructions.len() as u32)
         .filter(is_test)
         .collect();

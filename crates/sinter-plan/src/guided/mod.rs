@@ -20,7 +20,6 @@ pub(crate) use account::{Account, Entry, Outcome};
 pub use evidence::Evidence;
 pub use link::Stats;
 pub(crate) use link::{guide, weigh};
-pub(crate) use model::is_free;
 pub use policy::Policy;
 
 use crate::code::Code;

@@ -6,6 +6,7 @@ use super::flow::Flow;
 use super::restart;
 use crate::attributes::Traits;
 use crate::code::{Code, Graph, Instruction, Value};
+use crate::intrinsics::is_free;
 use sinter_bitcode::codes::attribute::*;
 use sinter_bitcode::codes::{inst, ty};
 use sinter_job::rewrite::Heat;
@@ -16,17 +17,6 @@ use std::sync::Arc;
 /// Fewer samples say nothing of how well a branch is guessed.
 const LEAST_SAMPLES: u64 = 48;
 const LEAST_MISSES: f64 = 0.04;
-
-/// Intrinsics that leave no code.
-const FREE: [&str; 7] = [
-    "llvm.assume",
-    "llvm.dbg.",
-    "llvm.experimental.noalias.",
-    "llvm.invariant.",
-    "llvm.lifetime.",
-    "llvm.public.type.test",
-    "llvm.type.test",
-];
 
 #[derive(Debug)]
 pub struct Model {
@@ -176,11 +166,6 @@ impl Site {
             all | u64::from(is_constant(needs)) << at
         })
     }
-}
-
-pub fn is_free(program: &Program<'_>, callee: Id) -> bool {
-    let name = program.symbol(callee).name();
-    FREE.iter().any(|free| name.starts_with(free.as_bytes()))
 }
 
 /// About what an instruction comes to on x86-64, and not far from that on AArch64.

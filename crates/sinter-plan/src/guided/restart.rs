@@ -5,9 +5,10 @@
 //! none of the code that follows.
 
 use super::flow::Flow;
-use super::model::{self, Model};
+use super::model::Model;
 use crate::attributes::{Effect, Traits};
 use crate::code::{Code, Graph, Instruction};
+use crate::intrinsics::is_free;
 use sinter_bitcode::codes::attribute::{NO_UNWIND, WILL_RETURN};
 use sinter_bitcode::codes::inst;
 use sinter_link::Program;
@@ -30,7 +31,7 @@ pub struct Part {
 pub fn find_pure_blocks(program: &Program<'_>, code: &Code, graph: &Graph) -> Vec<bool> {
     let is_harmless = |callee| {
         let traits = Traits::read(program.store(), program.symbol(callee).attributes);
-        model::is_free(program, callee)
+        is_free(program, callee)
             || program.symbol(callee).is_intrinsic()
                 && traits.effect(true) == Effect::None
                 && traits.has(NO_UNWIND)

@@ -17,6 +17,7 @@ use crate::table::PerSymbol;
 use crate::{PlanOptions, lists};
 use hashbrown::{HashMap, HashSet};
 use items::Items;
+use sinter_bitcode::schema::global::Visibility;
 use sinter_job::pages::{Group, Load, PageSlice};
 use sinter_job::rewrite::Name;
 use sinter_link::Id;
@@ -141,8 +142,8 @@ impl Pages {
     }
 }
 
-/// What `--gc-sections` can't remove, if that is on. Any other function ties nothing, since the linker could not
-/// take its data out of a page again.
+/// What `--gc-sections` can't remove, if that is on. Any other function ties nothing, since the
+/// linker could not take its data out of a page again.
 fn surely_kept(
     analysis: &Analysis<'_>,
     resolutions: &Resolutions<'_>,
@@ -158,9 +159,11 @@ fn surely_kept(
     let is_root = |&id: &Id| {
         let symbol = program.symbol(id);
         let resolution = resolutions[program.module(symbol.origin.module).input].get(symbol.name());
+        let may_be_exported = resolution.is_some_and(|known| known.visible_outside)
+            && symbol.head.visibility != Visibility::Hidden;
         lists::is_constructor_list(symbol)
             || analysis.standings[id].is_external
-                && (options.exports_all && resolution.is_some_and(|known| known.exported)
+                && (options.exports_all && may_be_exported
                     || roots.iter().any(|root| root == symbol.name()))
     };
     let mut pending: Vec<Id> = liveness.symbols.iter().copied().filter(is_root).collect();

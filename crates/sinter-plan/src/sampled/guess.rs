@@ -2,7 +2,7 @@
 
 use super::fit::normalize;
 use crate::code::{Code, Graph, Instruction, Value};
-use crate::guided::is_free;
+use crate::intrinsics::is_free;
 use sinter_bitcode::codes::inst;
 use sinter_link::{Id, Program};
 

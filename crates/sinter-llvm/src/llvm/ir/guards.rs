@@ -97,14 +97,6 @@ impl<'m> Builder<'m> {
         Value::of(llvm!(LLVMBuildOr(self.0, left.0, right.0, UNNAMED)))
     }
 
-    pub fn phi(&self, incoming: &[(Value<'m>, Block<'m>)]) -> Value<'m> {
-        let phi = llvm!(LLVMBuildPhi(self.0, incoming[0].0.ty().0, UNNAMED));
-        for &(Value(mut value, _), Block(mut block, _)) in incoming {
-            llvm!(LLVMAddIncoming(phi, &mut value, &mut block, 1));
-        }
-        Value::of(phi)
-    }
-
     /// Ends a block with assembly that either goes on to `next` or jumps to its one label.
     pub fn assembly_branch(
         &self,

@@ -61,7 +61,7 @@ impl<'m> Builder<'m> {
         Value::of(llvm!(LLVMBuildAdd(self.0, left.0, right.0, c"".as_ptr())))
     }
 
-    pub fn empty_phi(&self, ty: Type<'m>) -> Value<'m> {
+    pub fn phi(&self, ty: Type<'m>) -> Value<'m> {
         Value::of(llvm!(LLVMBuildPhi(self.0, ty.0, c"".as_ptr())))
     }
 }
@@ -136,10 +136,13 @@ impl<'m> Value<'m> {
 }
 
 impl<'m> Ir<'m> {
-    pub fn triple(self) -> Vec<u8> {
-        llvm!(std::ffi::CStr::from_ptr(LLVMGetTarget(self.0)))
-            .to_bytes()
-            .to_vec()
+    pub fn triple(self) -> String {
+        let triple = llvm!(std::ffi::CStr::from_ptr(LLVMGetTarget(self.0)));
+        triple.to_string_lossy().into_owned()
+    }
+
+    pub fn is_x86(self) -> bool {
+        self.triple().starts_with("x86_64")
     }
 
     /// A function that takes and returns nothing.

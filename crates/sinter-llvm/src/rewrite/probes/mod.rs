@@ -36,7 +36,7 @@ impl Style {
     pub fn choose(ir: Ir<'_>, plan: &PlanSlice, options: &Options) -> Option<Self> {
         let is_call = plan.runs_in_place;
         let is_library = !is_call && plan.training.as_ref()?.is_library;
-        let architecture = if ir.triple().starts_with(b"x86_64") {
+        let architecture = if ir.is_x86() {
             Architecture::X86
         } else {
             // Any function may be inlined into any other.
@@ -118,7 +118,7 @@ impl<'m> Rewriter<'_, 'm> {
         let branch = block.terminator();
         let exit = branch.successors().iter().position(|&to| to != block)?;
         let [zero, one] = [0, 1].map(|number| self.ir.integer(64, number));
-        let repeats = Builder::before(block.instructions()[0]).empty_phi(zero.ty());
+        let repeats = Builder::before(block.instructions()[0]).phi(zero.ty());
         let next = Builder::before(branch).add(repeats, one);
         for from in block.predecessors() {
             repeats.add_incoming(if from == block { next } else { zero }, from);
@@ -134,7 +134,7 @@ impl<'m> Rewriter<'_, 'm> {
         // A block whose address is taken must ask where the program came from.
         let target = branch.successors()[position];
         let [no, yes] = [0, 1].map(|number| self.ir.integer(32, number));
-        let origin = Builder::before(target.instructions()[0]).empty_phi(no.ty());
+        let origin = Builder::before(target.instructions()[0]).phi(no.ty());
         for from in target.predecessors() {
             origin.add_incoming(if from == branch.block() { yes } else { no }, from);
         }

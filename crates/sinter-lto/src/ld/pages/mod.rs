@@ -46,9 +46,8 @@ pub fn wanted(
         .any(|input| is_aarch64(input.table.triple))
         && options.job.opt_level > 0
         && options.job.emit == Emit::Object
-        && options.job.data_sections
         && !(options.has("relocatable") || script_places_sections || has_crel);
-    let exports_all = options.has("shared") || options.is_on("export-dynamic") || options.has("E");
+    let exports_all = options.has("shared") || options.is_on("export-dynamic");
     let gc_roots = options.is_on("gc-sections").then(|| {
         let named = options
             .args
