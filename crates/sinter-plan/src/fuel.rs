@@ -69,7 +69,7 @@ impl Fuel {
             Decision::DropUncalled => "remove, since no call of it can run,",
             Decision::InferEffects => "infer the effects of",
             Decision::Devirtualize => "call a target directly in",
-            Decision::Inline => "inline, as the profile suggests, a call of",
+            Decision::Inline => "inline, as a profile or a forecast suggests, a call of",
             Decision::OfferForInlining => "copy into other partitions",
             Decision::MergeGlobals => "reach globals from shared pages in",
         };

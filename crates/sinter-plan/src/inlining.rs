@@ -12,8 +12,9 @@ use sinter_bitcode::codes::attribute::*;
 use sinter_bitcode::schema::global::{Kind, Linkage};
 use sinter_link::{Id, Pipeline};
 
-/// LLVM inlines up to about 45 instructions, and more where arguments let it simplify.
-const COST_LIMIT: u32 = 90;
+/// LLVM inlines up to about here, and twice as much where arguments let it simplify.
+pub const ALWAYS_TAKEN_COST: u32 = 45;
+const COST_LIMIT: u32 = 2 * ALWAYS_TAKEN_COST;
 const HINTED_COST_LIMIT: u32 = 130;
 /// With a profile, LLVM hints the hot functions and takes much larger ones at hot calls.
 const HOT_COST_LIMIT: u32 = 600;

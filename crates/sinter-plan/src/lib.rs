@@ -16,6 +16,7 @@ pub mod explain;
 mod facts;
 mod flags;
 mod fold;
+mod forecast;
 mod fuel;
 pub mod guided;
 mod inlining;

@@ -109,6 +109,8 @@ pub struct Stats {
     pub copies: usize,
     /// What a profile led to.
     pub guided: Option<guided::Stats>,
+    /// What a forecast led to.
+    pub forecast: Option<guided::Stats>,
     pub profile: Option<Share>,
     pub training: Option<TrainingStats>,
 }
@@ -302,6 +304,7 @@ impl<'p> Plan<'p> {
                 .filter(|&id| self.layout.is_shared[id] && self.layout.homes[id].is_some())
                 .count(),
             guided: self.improvements.rewrites.guided.clone(),
+            forecast: self.improvements.rewrites.forecast.clone(),
             copies: self
                 .partitions()
                 .iter()

@@ -3,6 +3,7 @@
 use crate::PlanOptions;
 use crate::devirt::{Devirtualizer, Refusal};
 use crate::facts::{Edge, Facts};
+use crate::forecast::Forecast;
 use crate::fuel::Fuel;
 use crate::guided::{self, Evidence};
 use crate::liveness::Liveness;
@@ -11,6 +12,9 @@ use crate::table::PerSymbol;
 use hashbrown::{HashMap, HashSet};
 use sinter_job::rewrite::{Frame, Name, Summary};
 use sinter_link::Id;
+
+/// With fewer guesses than take this much code, a forecast is not worth its time.
+const LEAST_GUESSED_BYTES: u64 = 2048;
 
 /// The symbols that frames name are their own stand-ins.
 #[derive(Debug, Default)]
@@ -22,6 +26,8 @@ pub struct Rewrites {
     pub accounts: HashMap<Id, guided::Account>,
     pub summary: Option<Summary>,
     pub guided: Option<guided::Stats>,
+    /// What was inlined without a profile.
+    pub forecast: Option<guided::Stats>,
     pub indirect_sites: usize,
     /// By function and site. In a frame with weights, the reason is [`Refusal::Profile`].
     pub refusals: HashMap<(Id, u32), Refusal>,
@@ -39,16 +45,18 @@ impl Rewrites {
         if fuel.is_spent() {
             return rewrites;
         }
-        let devirtualizer = Devirtualizer::new(analysis, stand_ins, options.devirt);
+        let mut devirtualizer = Devirtualizer::new(analysis, stand_ins, options.devirt);
+        let forecast = (devirtualizer.guessed_bytes() >= LEAST_GUESSED_BYTES)
+            .then(|| Forecast::new(analysis, stand_ins, &devirtualizer));
+        if let Some(forecast) = &forecast {
+            devirtualizer.ration(forecast, guided::code_bytes(analysis));
+        }
+        let givens = (analysis, stand_ins, &devirtualizer);
         if let Some(evidence) = evidence {
-            rewrites = guided::guide(
-                analysis,
-                stand_ins,
-                &devirtualizer,
-                evidence,
-                options.inlining,
-                fuel,
-            );
+            rewrites = guided::guide(givens, evidence, options.inlining, fuel);
+        } else if let Some(forecast) = forecast.filter(|_| may_follow_guesses(analysis, options)) {
+            let (imagined, budget) = (forecast.imagine(analysis), devirtualizer.guessed_bytes());
+            rewrites = guided::follow_guesses(givens, &imagined.evidence(), budget, fuel);
         }
         rewrites.indirect_sites = devirtualizer.site_count();
         rewrites.refusals = devirtualizer.refusals();
@@ -122,6 +130,13 @@ impl Rewrites {
         }
         (frames, symbols)
     }
+}
+
+/// A training build counts the calls as they are, and LLVM inlines by the compiler's own profile.
+fn may_follow_guesses(analysis: &Analysis<'_>, options: &PlanOptions) -> bool {
+    options.opt_level >= 2
+        && options.training.is_none()
+        && analysis.program.flag(b"ProfileSummary").is_none()
 }
 
 fn add_edges(facts: &mut Facts, frame: &Frame<Id>) {

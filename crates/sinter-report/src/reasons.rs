@@ -63,6 +63,7 @@ impl Why<'_> {
                 is_hot_part,
                 stays_apart,
                 bytes,
+                is_forecast,
             } => {
                 let part = if is_hot_part {
                     "its hot part"
@@ -73,11 +74,20 @@ impl Why<'_> {
                     true => (Outcome::Specialized, "gave the call its own copy of"),
                     false => (Outcome::Inlined, "inlined"),
                 };
+                let (cause, ground) = match is_forecast {
+                    true => (
+                        "By the planner, from a forecast",
+                        "The call seems to run often",
+                    ),
+                    false => (
+                        "By the planner, from the profile",
+                        "The profile shows that it pays",
+                    ),
+                };
                 let text = format!(
-                    "The profile shows that it pays, so the planner {what} {part}, for about \
-                     {bytes} more bytes."
+                    "{ground}, so the planner {what} {part}, for about {bytes} more bytes."
                 );
-                reason(outcome, "By the planner, from the profile", text)
+                reason(outcome, cause, text)
             }
             Handling::Left {
                 refusal,

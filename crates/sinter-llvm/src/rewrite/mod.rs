@@ -131,7 +131,7 @@ impl<'m> Rewriter<'_, 'm> {
         for &site in &frame.kept_calls {
             inline::keep(bound.site(site)?);
         }
-        self.restart(&bound, original, &frame.restarts);
+        self.restart(&bound, original, frame);
         self.probe(&bound, &frame.probes)?;
         let direct_calls = self.dispatch(&bound, &frame.dispatches)?;
         self.inline(&bound, &direct_calls, &frame.inlines)

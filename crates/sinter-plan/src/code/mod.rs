@@ -5,9 +5,11 @@
 
 mod graph;
 mod read;
+mod runs;
 
 pub use graph::Graph;
 pub use read::{is_constant_gep, jump_targets};
+pub use runs::{Runs, TURNS};
 
 use sinter_bitcode::codes::{constant, inst};
 use sinter_bitcode::schema::{Space, signed};

@@ -12,15 +12,16 @@ use sinter_bitcode::schema::global::Kind;
 use sinter_job::rewrite::{Anchor, Dispatch, Evidence, Table, Target, Test};
 use sinter_link::Id;
 
-const MOST_GUESSES: usize = 4;
-const MOST_SEEN: usize = 6;
+const MOST_GUESSES: usize = 6;
+/// A proof of more targets counts as a guess, so that only the likely ones are tested.
+const MOST_PROVED: usize = 4;
 /// Up to here a target is about as short inlined as its call was, and up to here it is small.
 const TINY_COST: u32 = 10;
 const SMALL_COST: u32 = 30;
 /// A guess's weights are rounded to this many parts, so that few edits elsewhere change a Job.
-const PARTS: u64 = 8;
+const PARTS: u64 = 16;
 /// What one part weighs against a fallback that no known class needs.
-const PART_WEIGHT: u64 = 32;
+const PART_WEIGHT: u64 = 16;
 
 impl Devirtualizer<'_> {
     /// For a call of which no profile tells. Under an objection it gets only what makes it shorter.
@@ -39,7 +40,7 @@ impl Devirtualizer<'_> {
         let body = anchors.body;
         let is_usable = |target: &Candidate| self.can_call(body, site, target.function);
         let is_sure = *certainty != Certainty::Guess
-            && targets.len() <= MOST_GUESSES
+            && targets.len() <= MOST_PROVED
             && targets.iter().all(is_usable);
         let is_free = is_sure && *certainty == Certainty::Proof && targets.len() == 1;
         if let Some(refusal) = objection.filter(|_| !is_free) {
@@ -109,11 +110,11 @@ impl Devirtualizer<'_> {
             }
             cost if facts.traits.has(attribute::NO_INLINE) || cost > SMALL_COST => match is_virtual
             {
-                true => 30,
+                true => 18,
                 false => return false,
             },
-            cost if cost > TINY_COST => 20,
-            _ => 10,
+            cost if cost > TINY_COST => 12,
+            _ => 6,
         };
         target.weight > 0 && target.weight * 100 >= rest * least_percent
     }
@@ -126,7 +127,7 @@ impl Devirtualizer<'_> {
         seen: &Seen,
     ) -> Option<Dispatch<Id>> {
         let (mut chosen, mut rest) = (Vec::new(), seen.calls);
-        for &(function, weight) in seen.targets.iter().take(MOST_SEEN) {
+        for &(function, weight) in seen.targets.iter().take(MOST_GUESSES) {
             if weight > rest / 8
                 && weight > seen.calls / 100
                 && self.can_call(anchors.body, site, function)
@@ -135,7 +136,7 @@ impl Devirtualizer<'_> {
                     let at = site
                         .slot
                         .map(|slot| slot.offset.wrapping_add(offset as i64));
-                    is_vtable(&self.bodies, table)
+                    is_vtable(self.bodies.program, table)
                         && !self.bodies.users[table].is_empty()
                         && at.and_then(|at| self.bodies.initial_function(table, at))
                             == Some(function)

@@ -13,7 +13,7 @@ use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 use sinter_bitcode::codes::attribute;
 use sinter_bitcode::schema::global::Linkage;
-use sinter_link::Id;
+use sinter_link::{Id, Program};
 
 /// The functions that stand in a slot which must never be called.
 const TRAPS: [&[u8]; 2] = [b"__cxa_pure_virtual", b"__cxa_deleted_virtual"];
@@ -93,9 +93,9 @@ pub fn is_trap(bodies: &Bodies<'_>, function: Id) -> bool {
     TRAPS.contains(&bodies.program.symbol(function).name())
 }
 
-pub fn is_vtable(bodies: &Bodies<'_>, variable: Id) -> bool {
+pub fn is_vtable(program: &Program<'_>, variable: Id) -> bool {
     matches!(
-        bodies.program.symbol(variable).name(),
+        program.symbol(variable).name(),
         [b'_', b'Z', b'T', b'V' | b'C', ..]
     )
 }
@@ -106,7 +106,7 @@ impl<'a> Hierarchy<'a> {
         let program = bodies.program;
         let live = &bodies.analysis.liveness.symbols;
         let tables: Vec<_> = (live.par_iter())
-            .filter(|&&id| is_vtable(bodies, id) && program.symbol(id).head.provides_symbol())
+            .filter(|&&id| is_vtable(program, id) && program.symbol(id).head.provides_symbol())
             .map(|&id| (id, read_points(bodies, id)))
             .collect();
         let mut hierarchy = Self::default();
@@ -284,7 +284,7 @@ fn weigh(bodies: &Bodies<'_>, table: Id) -> u32 {
     }
     let sets_vtable = |id: Id| {
         let mut edges = bodies.analysis.facts[id].edges.iter();
-        edges.any(|edge| is_vtable(bodies, edge.target))
+        edges.any(|edge| is_vtable(bodies.program, edge.target))
     };
     let (mut makers, mut may_be_made) = (0, bodies.analysis.standings[table].is_root);
     for &user in &bodies.users[table] {

@@ -1,4 +1,5 @@
-//! Skims C++ names for the identifiers in them. What this finds only ever steers a guess.
+//! Skims C++ names for the identifiers in them. It steers guesses, and tells which classes are the
+//! standard library's.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Token<'n> {

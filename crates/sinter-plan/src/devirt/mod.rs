@@ -13,11 +13,13 @@ mod hierarchy;
 mod layout;
 mod mangling;
 mod outlook;
+mod ration;
 mod refusal;
 mod site;
 mod tags;
 mod writes;
 
+pub(crate) use hierarchy::is_vtable;
 pub use refusal::Refusal;
 
 use crate::fuel::{Decision, Fuel};

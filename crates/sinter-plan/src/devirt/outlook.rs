@@ -142,7 +142,7 @@ impl Devirtualizer<'_> {
                 if is_proved || point.is_none_or(|point| point.weight > 0) {
                     ways.push((
                         function,
-                        is_vtable(bodies, table).then_some((table, offset)),
+                        is_vtable(bodies.program, table).then_some((table, offset)),
                         FLOW_WEIGHT,
                     ));
                 }

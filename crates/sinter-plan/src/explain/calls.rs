@@ -38,6 +38,7 @@ pub enum Handling {
         is_hot_part: bool,
         stays_apart: bool,
         bytes: u32,
+        is_forecast: bool,
     },
     Left {
         /// `None` if no profile tells of the caller.
@@ -122,7 +123,9 @@ impl Lister<'_> {
         let dispatches = copy.frame.iter().flat_map(|frame| &frame.dispatches);
         let dispatches: HashMap<_, _> = dispatches.map(|it| (it.site, it)).collect();
         let weights = copy.frame.and_then(|frame| frame.weights.as_ref());
-        let is_counted = self.account.is_some() || weights.is_some_and(|it| it.entry == 0);
+        let is_forecast = plan.improvements.rewrites.forecast.is_some();
+        let is_counted =
+            self.account.is_some() && !is_forecast || weights.is_some_and(|it| it.entry == 0);
 
         for site in 0..code.sites.len() as u32 {
             let instruction = code.site(site);
@@ -178,6 +181,7 @@ impl Lister<'_> {
                             is_hot_part: !inline.frame.restarts.is_empty(),
                             stays_apart: inline.stays_apart,
                             bytes,
+                            is_forecast,
                         };
                         self.calls.push(call(depth, Some(callee), entry, handling));
                         self.list(&Copy {

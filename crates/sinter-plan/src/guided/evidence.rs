@@ -47,6 +47,16 @@ impl<'p> Evidence<'p> {
         }
     }
 
+    /// Of a profile that has a record for each of `functions`, and whose counts are guesses.
+    pub(crate) fn imagined(profile: &'p Profile, functions: &[Id], total: f64) -> Self {
+        let records = functions.iter().copied().zip(0..).collect();
+        let functions = functions.iter().copied().map(Some).collect();
+        Self {
+            total,
+            ..Self::new(profile, records, functions, Vec::new())
+        }
+    }
+
     pub(crate) fn summary(&self) -> Summary {
         let mut counts: Vec<u64> = all_counts(self.profile).collect();
         counts.sort_unstable_by_key(|&count| std::cmp::Reverse(count));

@@ -1,23 +1,40 @@
-//! Plans a whole link from a profile.
+//! Plans a whole link from a profile, or from a forecast that stands in for one.
 
 use super::model::Model;
-use super::{Evidence, Guide, Policy, Rules};
+use super::{Evidence, Guide, Policy, Rules, round_price};
 use crate::code::Code;
 use crate::devirt::{Devirtualizer, Seen};
+use crate::facts::Facts;
 use crate::fuel::{Decision, Fuel};
+use crate::inlining::ALWAYS_TAKEN_COST;
 use crate::plan::Analysis;
 use crate::rewrites::Rewrites;
 use crate::table::PerSymbol;
 use hashbrown::{HashMap, HashSet};
+use sinter_bitcode::codes::attribute::NO_INLINE;
 use sinter_job::rewrite::{Dispatch, Frame, Weights};
 use sinter_link::Id;
 
 const BYTES_PER_INSTRUCTION: f64 = 3.5;
+/// A forecast is often wrong, so it must promise much more than a profile.
+const LOWEST_FORECAST_PRICE: f64 = 9e-7;
 
-/// The larger a program is, the less of it is hot: 100 kB may grow by a quarter, and 2.5 MB or more
-/// by a twentieth.
+/// The bytes that a program may grow by. The larger it is, the less of it is hot: 100 kB may grow by
+/// a quarter, and 2.5 MB or more by a twentieth.
 fn budget(bytes: f64) -> u64 {
     (80.0 * bytes.sqrt()).max(bytes / 20.0) as u64
+}
+
+/// An estimate of the program's machine code.
+pub(crate) fn code_bytes(analysis: &Analysis<'_>) -> f64 {
+    let size = |id: Id| f64::from(analysis.facts[id].size) * BYTES_PER_INSTRUCTION;
+    functions(analysis).into_iter().map(size).sum()
+}
+
+fn functions(analysis: &Analysis<'_>) -> Vec<Id> {
+    let live = analysis.liveness.symbols.iter().copied();
+    live.filter(|&id| analysis.program.body(id).is_some())
+        .collect()
 }
 
 #[derive(Debug, Default, Clone, serde::Serialize)]
@@ -39,6 +56,8 @@ struct Link<'l> {
     analysis: &'l Analysis<'l>,
     stand_ins: &'l PerSymbol<Id>,
     devirtualizer: &'l Devirtualizer<'l>,
+    /// Then the devirtualizer has made its guesses already, from the same knowledge.
+    is_forecast: bool,
     /// How often each symbol is called in the program's text, or `None` if its body must stay put.
     calls: &'l PerSymbol<Option<u32>>,
     fuel: &'l mut Fuel,
@@ -50,11 +69,14 @@ impl Rules for Link<'_> {
     }
 
     fn has_one_use(&self, function: Id) -> bool {
-        self.calls[function] == Some(1) && self.analysis.may_lose_home(function)
+        !self.is_forecast
+            && self.calls[function] == Some(1)
+            && self.analysis.may_lose_home(function)
     }
 
     fn dispatches(&mut self, function: Id, _: &Code, seen: &[Seen]) -> Vec<Dispatch<Id>> {
-        (self.devirtualizer).dispatches(function, Some(seen), self.fuel)
+        let seen = Some(seen).filter(|_| !self.is_forecast);
+        self.devirtualizer.dispatches(function, seen, self.fuel)
     }
 
     fn allows(&mut self, callee: Id) -> bool {
@@ -62,52 +84,93 @@ impl Rules for Link<'_> {
     }
 }
 
+/// What inlining is given in any link.
+pub(crate) type Givens<'g> = (&'g Analysis<'g>, &'g PerSymbol<Id>, &'g Devirtualizer<'g>);
+
+/// Plans from a real profile.
 pub(crate) fn guide(
-    analysis: &Analysis<'_>,
-    stand_ins: &PerSymbol<Id>,
-    devirtualizer: &Devirtualizer<'_>,
+    givens: Givens<'_>,
     evidence: &Evidence<'_>,
     policy: Policy,
     fuel: &mut Fuel,
 ) -> Rewrites {
-    let Analysis {
-        program,
-        facts,
-        liveness,
-        ..
-    } = analysis;
-    let has_body = |&id: &Id| program.body(id).is_some();
-    let functions: Vec<Id> = liveness.symbols.iter().copied().filter(has_body).collect();
-    let size: f64 = functions.iter().map(|&id| f64::from(facts[id].size)).sum();
-    let budget = budget(size * BYTES_PER_INSTRUCTION);
+    let analysis = givens.0;
+    let mut guide = Guide::new(analysis.program, evidence, policy);
+    let budget = budget(code_bytes(analysis));
+    let (mut rewrites, mut stats) = inline(givens, &mut guide, budget, false, fuel);
+    for id in functions(analysis) {
+        if evidence.counts(id).is_some()
+            && guide.models[&id].is_none()
+            && !analysis.facts[id].traits.forbids_optimization()
+        {
+            rewrites.frames.entry(id).or_default().weights = Some(Weights::default());
+            stats.cold_functions += 1;
+        }
+    }
+    Rewrites {
+        summary: Some(evidence.summary()),
+        guided: Some(stats),
+        ..rewrites
+    }
+}
 
-    let calls = count_calls(analysis);
+/// Plans from a forecast. Its counts are no better than LLVM's own guesses, and would change with
+/// every edit, so the frames keep just the calls that were chosen.
+pub(crate) fn follow_guesses(
+    givens: Givens<'_>,
+    evidence: &Evidence<'_>,
+    budget: u64,
+    fuel: &mut Fuel,
+) -> Rewrites {
+    let mut guide = Guide::new(givens.0.program, evidence, Policy::Trace);
+    let (mut rewrites, stats) = inline(givens, &mut guide, budget, true, fuel);
+    let mut frames: Vec<&mut Frame<Id>> = rewrites.frames.values_mut().collect();
+    while let Some(frame) = frames.pop() {
+        (frame.weights, frame.kept_calls) = (None, Vec::new());
+        frames.extend(frame.inlines.iter_mut().map(|inline| &mut inline.frame));
+    }
+    Rewrites {
+        forecast: Some(stats),
+        ..rewrites
+    }
+}
+
+fn inline(
+    (analysis, stand_ins, devirtualizer): Givens<'_>,
+    guide: &mut Guide<'_>,
+    budget: u64,
+    is_forecast: bool,
+    fuel: &mut Fuel,
+) -> (Rewrites, Stats) {
+    let (functions, calls) = (functions(analysis), count_calls(analysis));
     let mut rehearsal = Link {
         analysis,
         stand_ins,
         devirtualizer,
+        is_forecast,
         calls: &calls,
         fuel: &mut Fuel::new(None),
     };
-    let mut guide = Guide::new(program, evidence, policy);
     guide.read_all(&functions);
-    let roots = guide.callers_first(&functions, &rehearsal);
-    let price = guide.price(&roots, budget, &mut rehearsal);
-    let mut link = Link { fuel, ..rehearsal };
-    let round = guide.plan(&roots, price, &mut link);
+    let mut roots = guide.callers_first(&functions, &rehearsal);
+    // LLVM inlines a small function everywhere, as long as it stays small.
+    let is_taken =
+        |facts: &Facts| facts.inline_cost <= ALWAYS_TAKEN_COST && !facts.traits.has(NO_INLINE);
+    roots.retain(|&id| !(is_forecast && is_taken(&analysis.facts[id])));
+    let price = match is_forecast {
+        true => {
+            round_price(guide.price_from(LOWEST_FORECAST_PRICE, &roots, budget, &mut rehearsal))
+        }
+        false => guide.price(&roots, budget, &mut rehearsal),
+    };
+    let round = guide.plan(&roots, price, &mut Link { fuel, ..rehearsal });
 
     let mut frames: HashMap<Id, Frame<Id>> = round.frames.into_iter().collect();
-    let dissolved = find_dissolved(analysis, stand_ins, &guide, &frames);
+    let dissolved = find_dissolved(analysis, stand_ins, guide, &frames);
     frames.retain(|id, _| !dissolved.contains(id));
     let inlines: Vec<_> = frames.values().flat_map(Frame::all_inlines).collect();
-    let never_ran = |&id: &Id| {
-        evidence.counts(id).is_some()
-            && guide.models[&id].is_none()
-            && !facts[id].traits.forbids_optimization()
-    };
-    let cold: Vec<Id> = functions.into_iter().filter(never_ran).collect();
     let stats = Stats {
-        policy,
+        policy: guide.policy,
         inlined_calls: inlines.len(),
         partly_inlined_calls: inlines
             .iter()
@@ -115,21 +178,17 @@ pub(crate) fn guide(
             .count(),
         specialized_calls: inlines.iter().filter(|at| at.stays_apart).count(),
         dissolved_functions: dissolved.len(),
-        cold_functions: cold.len(),
+        cold_functions: 0,
         budget,
         growth: round.growth,
     };
-    for id in cold {
-        frames.entry(id).or_default().weights = Some(Weights::default());
-    }
-    Rewrites {
+    let rewrites = Rewrites {
         frames,
         dissolved,
         accounts: round.accounts.into_iter().collect(),
-        summary: Some(evidence.summary()),
-        guided: Some(stats),
         ..Rewrites::default()
-    }
+    };
+    (rewrites, stats)
 }
 
 /// The frames that only say how often each function's parts ran.

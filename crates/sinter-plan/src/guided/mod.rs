@@ -19,8 +19,9 @@ pub use account::Refusal;
 pub(crate) use account::{Account, Entry, Outcome};
 pub use evidence::Evidence;
 pub use link::Stats;
-pub(crate) use link::{guide, weigh};
+pub(crate) use link::{code_bytes, follow_guesses, guide, weigh};
 pub use policy::Policy;
+pub(crate) use tree::GUARD_BYTES;
 
 use crate::code::Code;
 use crate::devirt::Seen;
@@ -39,6 +40,13 @@ const PRICE_STEP: f64 = 1.02;
 /// Other inputs may reach a body that training reached only through copies. So nothing is inlined
 /// into it for their sake, but it is compiled as if this share of its runs had stayed with it.
 const REMNANT: f64 = 0.03;
+
+/// Raises a price to the next power of √2, so that few edits to the program change it.
+pub(crate) fn round_price(price: f64) -> f64 {
+    let power = f64::from_bits(price.max(f64::MIN_POSITIVE).to_bits() >> 52 << 52);
+    let steps = [power, power * std::f64::consts::SQRT_2];
+    (steps.into_iter().find(|&step| step > price)).unwrap_or(2.0 * power)
+}
 
 /// What only the link, or the running program, knows.
 pub trait Rules {
@@ -106,7 +114,17 @@ impl<'g> Guide<'g> {
 
     /// The lowest price at which the roots grow by at most `budget` bytes.
     pub fn price(&mut self, roots: &[Id], budget: u64, rules: &mut impl Rules) -> f64 {
-        let (mut price, highest) = self.policy.prices();
+        self.price_from(self.policy.prices().0, roots, budget, rules)
+    }
+
+    fn price_from(
+        &mut self,
+        mut price: f64,
+        roots: &[Id],
+        budget: u64,
+        rules: &mut impl Rules,
+    ) -> f64 {
+        let (_, highest) = self.policy.prices();
         // What is no longer inlined changes the counts of the rest, so one estimate may not do.
         for _ in 0..MOST_ROUNDS {
             let mut purchases = self.plan(roots, price, rules).purchases;

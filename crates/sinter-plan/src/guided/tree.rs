@@ -27,7 +27,7 @@ const LEFT_TO_LLVM_IF_UNREACHED: u32 = 96;
 /// Such a callee would be compiled with less care in its caller than on its own.
 const LEFT_TO_LLVM_IF_HOTTER: u32 = 48;
 /// What a test of one target and its direct call take.
-const GUARD_BYTES: u32 = 24;
+pub const GUARD_BYTES: u32 = 24;
 
 /// One copy of a body.
 struct Node {

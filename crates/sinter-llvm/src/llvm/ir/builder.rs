@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
-use super::{Block, Predicate, Type, Value, llvm};
+use super::{Block, Ir, Predicate, Type, Value, llvm};
 
 pub(super) const UNNAMED: *const c_char = c"".as_ptr();
 
@@ -80,6 +80,20 @@ impl<'m> Builder<'m> {
 
     pub fn branch(&self, condition: Value<'m>, yes: Block<'m>, no: Block<'m>) -> Value<'m> {
         Value::of(llvm!(LLVMBuildCondBr(self.0, condition.0, yes.0, no.0)))
+    }
+
+    /// Ends the block, and the program if it ever gets here.
+    pub fn trap(&self, ir: Ir<'m>) {
+        const NAME: &str = "llvm.trap";
+        let id = llvm!(LLVMLookupIntrinsicID(NAME.as_ptr().cast(), NAME.len()));
+        let trap = llvm!(LLVMGetIntrinsicDeclaration(
+            ir.0,
+            id,
+            std::ptr::null_mut(),
+            0
+        ));
+        self.call(Value::of(trap), &[]);
+        llvm!(LLVMBuildUnreachable(self.0));
     }
 
     /// A value of type `void` returns nothing.

@@ -136,7 +136,7 @@ impl Search<'_> {
                 };
                 match edge.calls {
                     0 => {
-                        is_vtable(self.bodies, edge.target)
+                        is_vtable(self.bodies.program, edge.target)
                             || self.bodies.is_table(edge.target) && names_code()
                     }
                     _ => depth > 0 && self.stores_tables(edge.target, depth - 1),
