@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
 
+use sinter_llvm::jit::Exit;
 use sinter_plan::Policy;
 use sinter_plan::running::Advisor;
 use sinter_profile::Profile;
@@ -85,8 +86,8 @@ pub enum First {
     #[default]
     Absent,
     Compiling,
-    /// With the headers of the loops that it can be left in.
-    Ready(Loaded, Vec<u32>),
+    /// With the loops that it can be left in.
+    Ready(Loaded, Vec<Exit>),
     Failed(String),
 }
 
@@ -101,6 +102,8 @@ pub struct Function {
     pub cannot_be_optimized: bool,
     /// The best chance of being called that it has been given, in [`Guess`]'s unit.
     pub chance: u32,
+    /// Stubs in the order in which they are likely to be called, each with the chance that it is.
+    pub likely_callees: Vec<(u32, f32)>,
     pub heat: Heat,
     pub assumptions: Assumptions,
 }

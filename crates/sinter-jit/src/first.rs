@@ -3,12 +3,12 @@
 use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
-use sinter_job::rewrite::Frame;
-use sinter_llvm::jit::QuickCompiler;
+use anyhow::{Result, bail};
+use sinter_llvm::jit::Exit;
 
 use crate::engine::{Engine, First, State};
-use crate::jobs::{self, Copies};
+use crate::generate::{Generator, Unlinked};
+use crate::profile::Body;
 use crate::stats::{Event, Reason, Tier};
 use crate::symbols::show;
 
@@ -30,10 +30,10 @@ pub struct Guess {
     stub: u32,
 }
 
-/// An object that is not linked yet.
+/// Code that is not linked yet.
 pub struct Quick {
-    object: Vec<u8>,
-    headers: Vec<u32>,
+    code: Unlinked,
+    exits: Vec<Exit>,
     reason: Reason,
     started: Instant,
     took: Duration,
@@ -66,7 +66,7 @@ impl State {
 
 impl Engine {
     /// Returns once calls of the stub reach code.
-    pub fn demand(&self, compiler: &mut QuickCompiler, stub: u32) -> Result<()> {
+    pub fn demand(&self, compiler: &mut Generator, stub: u32) -> Result<()> {
         let mut state = self.state();
         if let Some(spare) = (stub as usize).checked_sub(state.functions.len()) {
             let continuation = state.spare_stubs.get(spare).copied();
@@ -94,24 +94,24 @@ impl Engine {
     pub fn compile_quickly<'e>(
         &'e self,
         mut state: MutexGuard<'e, State>,
-        compiler: &mut QuickCompiler,
+        compiler: &mut Generator,
         stub: u32,
         reason: Reason,
     ) -> MutexGuard<'e, State> {
         state.function(stub).first = First::Compiling;
         drop(state);
         let started = Instant::now();
-        let compiled = crate::server::blaming(stub, || self.generate(compiler, stub));
+        let compiled = crate::server::blaming(stub, || compiler.generate(self, stub));
         let mut state = self.state();
         match compiled {
-            Ok((object, headers)) => {
+            Ok((code, exits)) => {
                 let took = started.elapsed();
                 self.install(
                     &mut state,
                     stub,
                     Quick {
-                        object,
-                        headers,
+                        code,
+                        exits,
                         reason,
                         started,
                         took,
@@ -123,33 +123,25 @@ impl Engine {
         state
     }
 
-    fn generate(&self, compiler: &mut QuickCompiler, stub: u32) -> Result<(Vec<u8>, Vec<u32>)> {
-        let (symbols, id) = (self.symbols, self.symbols.function(stub));
-        let probed = self.probes.of(stub);
-        self.guess_callees(&mut self.state(), stub);
-        let counts = self.settings.optimizes || self.settings.saves_profile;
-        let frame = Frame {
-            probes: probed
-                .filter(|_| counts)
-                .map_or_else(Vec::new, |it| it.slots()),
-            ..Frame::default()
-        };
-        let has_exits = probed.is_some() && self.settings.optimizes;
-        let mut compile = |copies| {
-            let job = jobs::write(symbols, id, &frame, copies)?;
-            (compiler.compile(&job, symbols.name(id), has_exits))
-                .map_err(|message| anyhow!(message))
-        };
-        compile(Copies::None).or_else(|first| compile(Copies::Named).map_err(|_| first))
+    /// Notes what a function is likely to call.
+    pub fn guess_callees(&self, stub: u32, body: &Body) {
+        if self.has_spare_cpu {
+            let callees = body.likely_callees(self.symbols, self.symbols.function(stub));
+            let mut state = self.state();
+            state.function(stub).likely_callees = callees;
+            self.pass_chance_on(&mut state, stub);
+        }
     }
 
-    /// Passes a function's chance on to what it calls.
-    pub fn guess_callees(&self, state: &mut State, stub: u32) {
-        let Some(probed) = self.probes.known(stub).filter(|_| self.has_spare_cpu) else {
-            return;
-        };
+    pub fn pass_chance_on(&self, state: &mut State, stub: u32) {
         let own = state.function(stub).chance as f32;
-        for &(callee, chance) in probed.likely_callees.iter().rev() {
+        for (callee, chance) in state
+            .function(stub)
+            .likely_callees
+            .clone()
+            .into_iter()
+            .rev()
+        {
             // A wrong guess at a large function would keep a worker from the hot ones for long.
             let body = self.symbols.program.body(self.symbols.function(callee));
             let is_large = body.is_some_and(|body| body.size() > LARGE_BODY);
@@ -168,7 +160,13 @@ impl Engine {
             return state.waiting.push((stub, quick));
         };
         let (id, linking) = (self.symbols.function(stub), Instant::now());
-        let code = match loader.load(quick.object, id, quick.headers.len()) {
+        let (loaded, needs_llvm) = match quick.code {
+            Unlinked::Own(code) => (loader.load_own(code, id, quick.exits.len()), None),
+            Unlinked::Object(object, cause) => {
+                (loader.load(object, id, quick.exits.len()), Some(cause.0))
+            }
+        };
+        let code = match loaded {
             Ok(code) => code,
             Err(error) => return self.give_up(state, stub, format!("{error:#}")),
         };
@@ -176,9 +174,10 @@ impl Engine {
         let event = Event::new(self, stub, Tier::First, quick.reason, quick.started, took);
         state.stats.record(Event {
             code_bytes: code.size,
+            needs_llvm,
             ..event
         });
-        state.function(stub).first = First::Ready(code, quick.headers);
+        state.function(stub).first = First::Ready(code, quick.exits);
         state.loaded.push(stub);
         state.publish(stub, false);
         self.compiled.notify_all();

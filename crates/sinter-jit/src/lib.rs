@@ -13,6 +13,7 @@
 
 mod engine;
 mod first;
+mod generate;
 mod image;
 mod jobs;
 mod layout;

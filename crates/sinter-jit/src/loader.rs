@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, Rela64};
 use object::read::elf::{FileHeader, SectionHeader};
+use sinter_baseline::{Compiled, Field, Target};
 use sinter_bitcode::schema::global::Linkage;
 use sinter_job::rewrite::PATCH_SECTION;
 use sinter_link::Id;
@@ -17,15 +18,16 @@ use sinter_llvm::jit::{self, Access, CODE_SUFFIX, EXITS, Part, Space};
 
 use crate::image::{Image, UNWIND_HEADER};
 use crate::layout::*;
-use crate::observers::Observers;
+use crate::observers::{Observers, outline};
 use crate::shared::Segment;
-use crate::symbols::Symbols;
+use crate::symbols::{LOG, Symbols};
 
 /// The version of `.eh_frame_hdr`, and the formats of its pointer, count and table.
 const UNWIND_FORMATS: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 /// No processor fetches a part of such a block of code before a store and a part after it.
 const FETCH_BLOCK: usize = 16;
 const CODE_ALIGNMENT: usize = 16;
+const NO_ROOM: &str = "there is no room left for compiled code";
 const PATCH_ENTRY_SIZE: usize = 16;
 
 pub struct Loader {
@@ -36,6 +38,7 @@ pub struct Loader {
     /// Where the program has the arena.
     base: u64,
     addresses: Vec<u64>,
+    log_slot: u32,
     /// What is left of the arena's three parts, by [`Access`].
     free: [Range<usize>; 3],
     unwinding_count: usize,
@@ -72,6 +75,9 @@ impl Loader {
             base: arena.word(ARENA_ADDRESS).load(Ordering::Acquire),
             addresses: addresses.map(|it| it.load(Ordering::Relaxed)).collect(),
             free: [CONSTANTS..CODE, VARIABLES..UNWIND_INDEX, CODE..END],
+            log_slot: symbols
+                .library_call(LOG.as_bytes())
+                .context("the program defines a name of Sinter's")?,
             unwinding_count: 0,
             entries: vec![None; count],
             callers: vec![Vec::new(); count],
@@ -130,25 +136,102 @@ impl Loader {
     /// Links an object, but sends no call to it yet.
     pub fn load(&mut self, mut object: Vec<u8>, function: Id, exits: usize) -> Result<Loaded> {
         make_thread_offsets_absolute(&mut object)?;
-        let exits = self
-            .take(Access::Read, 8 * exits, 8)
-            .context("there is no room left for compiled code")?;
+        let exits = self.take(Access::Read, 8 * exits, 8).context(NO_ROOM)?;
         let mut link = Link {
             loader: self,
-            loaded: Loaded {
-                exits,
-                ..Loaded::default()
-            },
-            branches: Vec::new(),
-            unwinding: Vec::new(),
+            found: Found::default(),
         };
+        link.found.loaded.exits = exits;
         jit::link(&object, &mut link).map_err(|message| anyhow!(message))?;
-        let Link {
+        let found = link.found;
+        self.admit(found, object, function)
+    }
+
+    /// The same for what Sinter's own generator has made.
+    pub fn load_own(&mut self, mut code: Compiled, function: Id, exits: usize) -> Result<Loaded> {
+        let exits = self.take(Access::Read, 8 * exits, 8).context(NO_ROOM)?;
+        let start =
+            (self.take(Access::Execute, code.bytes.len(), CODE_ALIGNMENT)).context(NO_ROOM)?;
+        let (address, mut branches) = (self.base + start as u64, Vec::new());
+        for relocation in &code.relocations {
+            let (at, target) = (
+                relocation.at as usize,
+                self.locate(relocation.target, exits)?,
+            );
+            let (field, target) = (
+                &mut code.bytes[at..],
+                target.wrapping_add_signed(relocation.addend.into()),
+            );
+            if relocation.field == Field::Absolute {
+                field[..8].copy_from_slice(&target.to_le_bytes());
+                continue;
+            }
+            let distance = i32::try_from(target.wrapping_sub(address + at as u64 + 4) as i64);
+            let distance = distance.ok().context("the program's data is too large")?;
+            field[..4].copy_from_slice(&distance.to_le_bytes());
+            if let (Field::Branch, Target::Stub(stub)) = (relocation.field, relocation.target) {
+                branches.push((start + at, stub));
+            }
+        }
+        self.arena.write(start, &code.bytes);
+        let (size, frames) = (code.code_size as u64, &code.bytes[code.frames..]);
+        let sections = vec![
+            (b".text".into(), address, size),
+            (
+                b".eh_frame".into(),
+                address + code.frames as u64,
+                frames.len() as u64,
+            ),
+        ];
+        let found = Found {
+            loaded: Loaded {
+                address,
+                size,
+                exits,
+                sections,
+            },
+            branches,
+            unwinding: vec![[start, start + code.description].map(|it| it as i64)],
+        };
+        let object = outline(self.symbols.name(function), size, frames)?;
+        self.admit(found, object, function)
+    }
+
+    /// `exits` is where in the arena the function's words for continuations are.
+    fn locate(&self, target: Target, exits: usize) -> Result<u64> {
+        let content = |slot: u32| {
+            let (address, own) = (
+                self.addresses[slot as usize],
+                &self.symbols.slots[slot as usize],
+            );
+            let head = own.id.map(|id| self.symbols.program.symbol(id).head);
+            let may_be_null = head.is_some_and(|it| it.linkage == Linkage::ExternalWeak);
+            ensure!(
+                address != 0 || may_be_null,
+                "unresolved symbol {}",
+                own.name.escape_ascii()
+            );
+            Ok(address)
+        };
+        let place = match target {
+            Target::Stub(stub) => return Ok(self.stub_address(stub)),
+            Target::Content(slot) => return content(slot),
+            Target::Log => return content(self.log_slot),
+            Target::Slot(slot) => content(slot).map(|_| ADDRESSES + 8 * slot as usize)?,
+            Target::Counter(slot) => COUNTERS + 8 * slot as usize,
+            Target::Exit(number) => exits + 8 * number as usize,
+            Target::BurstRoom => BURST_ROOM,
+        };
+        Ok(self.base + place as u64)
+    }
+
+    /// Makes code known to unwinders and debuggers, and sends its calls straight to their callees.
+    fn admit(&mut self, found: Found, object: Vec<u8>, function: Id) -> Result<Loaded> {
+        let Found {
             loaded,
             branches,
             mut unwinding,
-            ..
-        } = link;
+        } = found;
         ensure!(loaded.address != 0, "its object has no code");
         unwinding.sort_unstable();
         self.add_unwinding(unwinding)?;
@@ -171,10 +254,7 @@ impl Loader {
     /// Code only ever comes at higher addresses, so the index stays sorted while it is being read.
     fn add_unwinding(&mut self, pairs: Vec<[i64; 2]>) -> Result<()> {
         let start = UNWIND_INDEX + UNWIND_HEADER + 8 * self.unwinding_count;
-        ensure!(
-            start + 8 * pairs.len() <= DEBUG_ENTRIES,
-            "there is no room left for compiled code"
-        );
+        ensure!(start + 8 * pairs.len() <= DEBUG_ENTRIES, NO_ROOM);
         let numbers = pairs
             .iter()
             .flatten()
@@ -239,11 +319,17 @@ impl Loader {
     }
 }
 
-struct Link<'l> {
-    loader: &'l mut Loader,
+/// What linking has shown of some code.
+#[derive(Default)]
+struct Found {
     loaded: Loaded,
     branches: Vec<(usize, u32)>,
     unwinding: Vec<[i64; 2]>,
+}
+
+struct Link<'l> {
+    loader: &'l mut Loader,
+    found: Found,
 }
 
 impl jit::Loader for Link<'_> {
@@ -274,7 +360,7 @@ impl jit::Loader for Link<'_> {
                 .address(id)
                 .filter(|&address| address != 0 || may_be_null)
         } else if name == EXITS {
-            Some(base + self.loaded.exits as u64)
+            Some(base + self.found.loaded.exits as u64)
         } else if let Some(slot) = symbols.library_call(name) {
             Some(addresses[slot as usize]).filter(|&address| address != 0)
         } else {
@@ -287,19 +373,23 @@ impl jit::Loader for Link<'_> {
     fn placed(&mut self, part: Part, name: &[u8], address: u64, other: u64) {
         let place = |address: u64| address.wrapping_sub(self.loader.base) as i64;
         match part {
-            Part::Section => self.loaded.sections.push((name.to_vec(), address, other)),
+            Part::Section => self
+                .found
+                .loaded
+                .sections
+                .push((name.to_vec(), address, other)),
             Part::Symbol if name.ends_with(CODE_SUFFIX) => {
-                (self.loaded.address, self.loaded.size) = (address, other)
+                (self.found.loaded.address, self.found.loaded.size) = (address, other)
             }
             Part::Symbol => {}
-            Part::Unwinding => self.unwinding.push([place(other), place(address)]),
+            Part::Unwinding => self.found.unwinding.push([place(other), place(address)]),
             Part::Branch => {
                 let place = place(address) as usize;
                 let stub = self
                     .loader
                     .stub_at(other)
                     .filter(|_| place % FETCH_BLOCK + 4 <= FETCH_BLOCK);
-                self.branches.extend(stub.map(|stub| (place, stub)));
+                self.found.branches.extend(stub.map(|stub| (place, stub)));
             }
         }
     }

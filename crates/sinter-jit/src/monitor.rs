@@ -108,7 +108,7 @@ impl Engine {
                 hot.push(((heat.rate + past / 4.0) / cost(probed) as f64, stub));
             }
             if entries > 0 && std::mem::replace(&mut function.chance, CERTAIN) < CERTAIN {
-                self.guess_callees(state, stub);
+                self.pass_chance_on(state, stub);
             }
         }
         hot.sort_by(|left, right| left.0.total_cmp(&right.0));
@@ -147,7 +147,7 @@ impl Engine {
         }
         let open = headers
             .iter()
-            .copied()
+            .map(|it| it.header)
             .filter(|it| !function.continued.contains(it));
         let may_continue =
             function.continued.len() < MOST_CONTINUATIONS && function.heat.rate > 1e4;
@@ -185,7 +185,10 @@ impl Engine {
         } else if let (First::Ready(_, headers), ..4) =
             (&state.functions[stub as usize].first, state.whims.len())
         {
-            let header = random.choice(headers).copied().filter(|_| random.bool());
+            let header = random
+                .choice(headers)
+                .map(|it| it.header)
+                .filter(|_| random.bool());
             state.whims.push_back(Task {
                 stub,
                 header,

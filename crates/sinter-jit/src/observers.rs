@@ -5,9 +5,13 @@ use std::io::Write;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
-use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, Sym};
+use object::write::{Object, Symbol, SymbolSection};
+use object::{
+    Architecture, BinaryFormat, Endianness, LittleEndian as LE, SectionFlags, SectionKind,
+    SymbolFlags, SymbolKind, SymbolScope,
+};
 
 use crate::layout::{CONSTANTS, DEBUG_ENTRIES, DEBUG_ENTRY_COUNT, DEBUG_ENTRY_SIZE};
 use crate::loader::Loaded;
@@ -88,6 +92,30 @@ impl Observers {
         (self.arena.half(DEBUG_ENTRY_COUNT)).store(self.entry_count as u32, Ordering::Release);
         Ok(())
     }
+}
+
+/// An object that tells a debugger no more than a function's name, size and frames.
+pub fn outline(name: &[u8], size: u64, frames: &[u8]) -> Result<Vec<u8>> {
+    let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+    let text = object.add_section(Vec::new(), b".text".into(), SectionKind::UninitializedData);
+    object.append_section_bss(text, size, 1);
+    *object.section_flags_mut(text) = SectionFlags::Elf {
+        sh_type: elf::SHT_NOBITS,
+        sh_flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+    };
+    let section = object.add_section(Vec::new(), b".eh_frame".into(), SectionKind::ReadOnlyData);
+    object.set_section_data(section, frames, 8);
+    object.add_symbol(Symbol {
+        name: name.to_vec(),
+        value: 0,
+        size,
+        kind: SymbolKind::Text,
+        scope: SymbolScope::Dynamic,
+        weak: false,
+        section: SymbolSection::Section(text),
+        flags: SymbolFlags::None,
+    });
+    Ok(object.write()?)
 }
 
 /// Gives the sections their addresses, and the functions the names that the source has.

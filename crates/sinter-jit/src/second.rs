@@ -4,13 +4,14 @@ use std::mem::take;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use sinter_llvm::jit::{Optimizer, QuickCompiler};
+use sinter_llvm::jit::Optimizer;
 use sinter_plan::guided::Evidence;
 use sinter_plan::running::{Advice, Advisor};
 use sinter_profile::Profile;
 
 use crate::engine::{Engine, First, State};
 use crate::first::CERTAIN;
+use crate::generate::Generator;
 use crate::jobs::{self, Copies};
 use crate::loader::Loaded;
 use crate::profile::Snapshot;
@@ -35,7 +36,7 @@ pub struct Task {
 
 impl Engine {
     pub fn work(&self) -> ! {
-        let (mut compiler, mut optimizer) = (QuickCompiler::default(), Optimizer::default());
+        let (mut compiler, mut optimizer) = (Generator::new(self.symbols), Optimizer::default());
         let mut state = self.state();
         loop {
             // While the program keeps waiting for first code, that is what holds it up.
@@ -134,9 +135,16 @@ impl Engine {
             frame,
             preexisting_calls,
         } = self.plan(task, evidence, was_trusting);
+        let exit = match &self.state().function(task.stub).first {
+            First::Ready(_, exits) => exits
+                .iter()
+                .find(|it| Some(it.header) == task.header)
+                .cloned(),
+            _ => None,
+        };
         let object = jobs::write(self.symbols, id, &frame, Copies::Inlined).and_then(|job| {
             optimizer
-                .compile(job, self.symbols.name(id), task.header)
+                .compile(job, self.symbols.name(id), exit.as_ref())
                 .map_err(anyhow::Error::msg)
         });
         let mut state = self.state();
@@ -309,7 +317,7 @@ fn continue_at(state: &mut State, stub: u32, header: u32, continuation: &Loaded)
     }
     loader.set_exit(
         code,
-        headers.iter().position(|&it| it == header)?,
+        headers.iter().position(|it| it.header == header)?,
         Some(address),
     );
     Some(())

@@ -16,6 +16,7 @@ use sinter_profile::training::Map;
 
 use crate::engine::{self, Engine, Function, Settings, State};
 use crate::first::CERTAIN;
+use crate::generate::Generator;
 use crate::image::{self, Image};
 use crate::layout::{self, *};
 use crate::loader::Loader;
@@ -312,7 +313,7 @@ impl Server {
         host: &dyn Host,
     ) -> Result<Infallible> {
         let (engine, mailbox) = (self.0, self.0.arena.half(MAILBOX));
-        let (mut compiler, mut attach) = (QuickCompiler::default(), Some(attach));
+        let (mut compiler, mut attach) = (Generator::new(engine.symbols), Some(attach));
         loop {
             match shared::wait_for(mailbox) as usize {
                 ATTACH => attach.take().context("the program started twice")?()?,

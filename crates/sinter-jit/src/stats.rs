@@ -1,5 +1,6 @@
 //! What was compiled, when and why. `docs/sinter-run.md` explains the fields.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -56,6 +57,8 @@ pub struct Event {
     #[serde(skip_serializing_if = "is_zero")]
     pub patch_sites: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub needs_llvm: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
@@ -105,6 +108,7 @@ impl Event {
             devirtualized_calls: 0,
             preexisting_calls: 0,
             patch_sites: 0,
+            needs_llvm: None,
             error: None,
         }
     }

@@ -17,6 +17,8 @@ use crate::layout::{ADDRESSES, COUNTERS, PAGE, STUB_SIZE};
 
 /// What starts the suffixes that objects add to names.
 pub const SUFFIX: &[u8] = b".sinter.";
+/// The routine of `runtime.s` that the probes of Sinter's own code call.
+pub const LOG: &str = "sinter.log";
 const PREFIX_DATA: usize = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -219,7 +221,7 @@ impl Symbols {
             }
         }
         let mut calls = sinter_llvm::jit::library_calls();
-        calls.push(sinter_llvm::jit::PROBE.into());
+        calls.extend([sinter_llvm::jit::PROBE, LOG].map(Vec::from));
         calls.retain(|name| !self.by_name.contains_key(name.as_slice()));
         calls.sort_unstable();
         calls.dedup();

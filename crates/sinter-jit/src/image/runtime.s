@@ -73,6 +73,29 @@ sinter.trap:
     ret
     .cfi_endproc
 
+# Logs a probe that has counted itself. It gets the slot in eax, and an indirect call's target in
+# rcx and its vtable in xmm15. It changes no other register.
+    .globl sinter.log
+    .hidden sinter.log
+    .type sinter.log, @function
+sinter.log:
+    .cfi_startproc
+    .irp register, rdi, rsi, rdx, r8
+    pushq %\register
+    .cfi_adjust_cfa_offset 8
+    .endr
+    movl %eax, %edi
+    movq %rcx, %rsi
+    movq %xmm15, %rdx
+    call .Llog
+    .irp register, r8, rdx, rsi, rdi
+    popq %\register
+    .cfi_adjust_cfa_offset -8
+    .endr
+    ret
+    .cfi_endproc
+    .size sinter.log, . - sinter.log
+
 # The routines from here on change only the registers that the trap saves, and push nothing.
     .cfi_startproc
 
@@ -85,6 +108,7 @@ sinter.probe:
     movl %edi, %edi
     leaq .Larena + .LCOUNTERS(%rip), %rax
     incq (%rax, %rdi, 8)
+.Llog:
     movl .Larena + .LBURST_ROOM(%rip), %eax
     testl %eax, %eax
     jnz 1f

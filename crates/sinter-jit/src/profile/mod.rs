@@ -3,29 +3,26 @@
 //! Probes are placed and decoded as in a training build. Only the way in which they report differs:
 //! each calls a routine that adds to a word of the arena, and logs it while a *burst* is on.
 
+mod body;
 mod run;
 mod samples;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use sinter_link::Id;
-use sinter_plan::code::{Code, Graph};
 use sinter_plan::{matching, running};
 use sinter_profile::Shape;
-use sinter_profile::training::{Estimate, Forest, Placement, Probe};
+use sinter_profile::training::{Forest, Placement, Probe};
 
+pub use body::Body;
 pub use run::Snapshot;
 pub use samples::Samples;
 
-use crate::jobs::named_in;
 use crate::layout::{COUNTERS, VARIABLES};
 use crate::shared::Segment;
 use crate::symbols::Symbols;
-
-/// The chance that a function is called soon after something takes its address.
-const CHANCE_OF_ADDRESS: f32 = 0.2;
 
 /// A loop that turns less often in each call gets no continuation.
 const LEAST_TURNS: u64 = 100;
@@ -51,8 +48,6 @@ pub struct Probed {
     callees: Vec<Option<u32>>,
     loop_depths: Vec<u32>,
     pub instructions: u32,
-    /// Stubs in the order in which they are likely to be called, each with the chance that it is.
-    pub likely_callees: Vec<(u32, f32)>,
 }
 
 impl Probes {
@@ -69,10 +64,14 @@ impl Probes {
 
     /// `None` for a function that must not be optimized, and when the counters have run out.
     pub fn of(&self, stub: u32) -> Option<&Probed> {
-        let place = || {
-            self.place(self.symbols.functions[stub as usize]?)
-                .map(Box::new)
-        };
+        let id = self.symbols.functions[stub as usize]?;
+        let place = || self.place(id, &Body::read(self.symbols.program, id)?);
+        self.functions[stub as usize].get_or_init(place).as_deref()
+    }
+
+    /// The same, for a body that has been read.
+    pub fn of_body(&self, stub: u32, body: &Body) -> Option<&Probed> {
+        let place = || self.place(self.symbols.function(stub), body);
         self.functions[stub as usize].get_or_init(place).as_deref()
     }
 
@@ -85,77 +84,25 @@ impl Probes {
         self.sites.lock().expect("a panic ends the server")
     }
 
-    fn place(&self, id: Id) -> Option<Probed> {
-        let (symbols, program) = (self.symbols, self.symbols.program);
-        let code = running::may_optimize(program, id).then(|| Code::read(program, id))??;
-        let (shape, mut estimate) = (
-            matching::shape(program, &code),
-            running::estimate(program, &code, None),
-        );
-        // A probe after a loop would never tell of a loop that doesn't end.
-        estimate.indirect_branches.fill(true);
-        let placement = Placement::new(&shape, &estimate);
+    fn place(&self, id: Id, body: &Body) -> Option<Box<Probed>> {
+        let (program, code) = (self.symbols.program, &body.code);
+        let shape = running::may_optimize(program, id).then(|| matching::shape(program, code))?;
+        let placement = Placement::new(&shape, &body.estimate);
         let first_slot = self.next_slot.fetch_add(placement.probes.len(), Relaxed);
         let is_site = |(slot, probe)| matches!(probe, Probe::Site(_)).then_some(slot);
         (self.sites()).extend(placement.slots(first_slot as u32).filter_map(is_site));
-        let stub = |id| symbols.entry(symbols.stand_in(id)).stub;
-        let sites = 0..code.sites.len() as u32;
-        let callees: Vec<_> = sites
-            .map(|site| stub(code.callee(program, code.site(site))?))
-            .collect();
-        let graph = Graph::new(&code);
-        let mut likely_callees = likely_callees(&code, &graph, &estimate, &callees);
-        let named = named_in(symbols, id).into_iter().filter_map(stub);
-        let called: HashSet<u32> = callees.iter().flatten().copied().collect();
-        likely_callees.extend(
-            named
-                .filter(|it| !called.contains(it))
-                .map(|it| (it, CHANCE_OF_ADDRESS)),
-        );
-        Some(Probed {
+        Some(Box::new(Probed {
             first_slot: first_slot as u32,
-            counters: self
-                .counters
-                .get(first_slot..first_slot + placement.probes.len())?,
+            counters: (self.counters).get(first_slot..first_slot + placement.probes.len())?,
             loop_depths: (0..code.blocks.len() as u32)
-                .map(|it| graph.loop_depth(it))
+                .map(|it| body.graph.loop_depth(it))
                 .collect(),
             instructions: code.instructions.len() as u32,
+            callees: body.callees(self.symbols).collect(),
             shape,
             placement,
-            callees,
-            likely_callees,
-        })
+        }))
     }
-}
-
-fn likely_callees(
-    code: &Code,
-    graph: &Graph,
-    estimate: &Estimate,
-    callees: &[Option<u32>],
-) -> Vec<(u32, f32)> {
-    let mut runs = vec![0.0; code.blocks.len()];
-    runs[0] = 1.0;
-    for (&to, guess) in code.edges.iter().zip(&estimate.edges) {
-        runs[to as usize] += guess.unwrap_or(0.0);
-    }
-    let ranks: HashMap<u32, usize> = graph.order.iter().copied().zip(0..).collect();
-    let mut calls: Vec<(usize, u32, f64)> = Vec::new();
-    for (site, &callee) in (0..).zip(callees) {
-        let block = code.site(site).block;
-        calls.extend(
-            ranks
-                .get(&block)
-                .zip(callee)
-                .map(|(&rank, callee)| (rank, callee, runs[block as usize])),
-        );
-    }
-    calls.sort_by_key(|call| call.0);
-    let mut totals: HashMap<u32, f64> = HashMap::new();
-    (calls.iter()).for_each(|&(_, callee, runs)| *totals.entry(callee).or_default() += runs);
-    let first_call = |(_, callee, _)| Some((callee, totals.remove(&callee)?.min(1.0) as f32));
-    calls.into_iter().filter_map(first_call).collect()
 }
 
 impl Probed {

@@ -1,8 +1,8 @@
 //! Lets a running invocation leave the first tier in the middle of a loop.
 //!
-//! The first tier keeps a record of the values that are live at its loops, and each loop's header
-//! looks at a word in shared memory. Once that holds a *continuation*, the header calls it with the
-//! record and returns its result. A continuation is the function with a new entry, which loads the
+//! In first-tier code, each loop's header looks at a word in shared memory. Once that holds a
+//! *continuation*, the header calls it with a record of the values that are live there, and
+//! returns its result. A continuation is the function with a new entry, which loads the
 //! values and jumps to the header. Stack variables stay in the first tier's frame.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -10,16 +10,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sinter_job::rewrite::{Anchor, Frame, Name, Test};
 
 use super::EXITS;
-use super::loops::{Loop, Loops, calls};
-use crate::Result;
+use super::loops::{Exit, Loop};
 use crate::llvm::ir::{Builder, Ir, Opcode, Predicate, Type, Value};
 
 /// What a function promises through these is not true of a part of it.
 const WHOLE_FUNCTION_ATTRIBUTES: [&str; 4] = ["memory", "speculatable", "allockind", "allocsize"];
 
-fn record_type<'m>(ir: Ir<'m>, loops: &Loops<'m>) -> Type<'m> {
-    let fields: Vec<Type> = loops.values.iter().map(|value| value.ty()).collect();
-    ir.struct_type(&fields)
+fn calls(instruction: Value, intrinsic: &str) -> bool {
+    instruction.is_call() && (instruction.callee().name()).starts_with(intrinsic.as_bytes())
 }
 
 /// Where a store of a value can stand. For an invoke that is a new block, at the function's end.
@@ -32,30 +30,41 @@ fn place_after(value: Value) -> Value {
     block.terminator()
 }
 
-pub fn add_exits<'m>(ir: Ir<'m>, function: Value<'m>, loops: &Loops<'m>) {
-    if loops.all.is_empty() {
+/// Sets the offsets of the exits. Their loops share one record, which is kept up to date.
+pub fn add_exits<'m>(ir: Ir<'m>, function: Value<'m>, loops: &mut [(Exit, Loop<'m>)]) {
+    if loops.is_empty() {
         return;
     }
-    let (ty, pointer) = (record_type(ir, loops), ir.pointer_type());
+    let (mut fields, mut types) = (FxHashMap::default(), Vec::new());
+    for &value in loops.iter().flat_map(|it| &it.1.values) {
+        fields.entry(value).or_insert_with(|| {
+            types.push(value.ty());
+            types.len() as u32 - 1
+        });
+    }
+    let (ty, pointer) = (ir.struct_type(&types), ir.pointer_type());
     let start = function.blocks()[0].instructions()[0];
     let record = Builder::before(start).alloca(ty);
     let keep = |builder: &Builder<'m>, value: Value<'m>| {
-        builder.store(value, builder.field(ty, record, loops.fields[&value]));
+        builder.store(value, builder.field(ty, record, fields[&value]));
     };
-    let mut kept = FxHashSet::default();
-    for &value in loops.all.iter().flat_map(|it| &it.live) {
-        if kept.insert(value) {
-            let place = if value.is_parameter() {
-                start
-            } else {
-                place_after(value)
-            };
-            keep(&Builder::before(place), value);
+    let (mut kept, mut all_phis) = (FxHashSet::default(), Vec::new());
+    for (exit, found) in loops.iter_mut() {
+        let mut phis = Vec::new();
+        for (field, &value) in exit.fields.iter_mut().zip(&found.values) {
+            field.1 = ir.offset_of_field(ty, fields[&value]);
+            if found.is_own_phi(value) {
+                phis.push(value);
+            } else if kept.insert(value) {
+                let place = (!value.is_parameter()).then(|| place_after(value));
+                keep(&Builder::before(place.unwrap_or(start)), value);
+            }
         }
+        all_phis.push((found.header, phis));
     }
-    let exits = ir.declare_array(EXITS, pointer, loops.all.len() as u64);
+    let exits = ir.declare_array(EXITS, pointer, loops.len() as u64);
     let continuation_type = function.result_type().taking(&[pointer]);
-    for (number, Loop { header, phis, .. }) in (0..).zip(&loops.all) {
+    for (number, (header, phis)) in (0..).zip(&all_phis) {
         let first = header.instructions()[0];
         let first = match first.opcode() {
             Some(Opcode::LLVMPHI) => first.next_place(),
@@ -82,9 +91,8 @@ pub fn add_exits<'m>(ir: Ir<'m>, function: Value<'m>, loops: &Loops<'m>) {
 /// A function on its way to becoming a continuation. Each live value has a stack slot, so that
 /// inlining can neither remove it nor look through it.
 pub struct Continuation<'m> {
-    record: Type<'m>,
     header: crate::llvm::ir::Block<'m>,
-    /// Each phi of the header, and each slot with the type that it holds, by field of the record.
+    /// Each phi of the header, and each slot with the type that it holds, by offset in the record.
     phis: Vec<(u32, Value<'m>)>,
     slots: Vec<(u32, Value<'m>, Type<'m>)>,
     /// The blocks that were appended, each with one edge.
@@ -92,26 +100,29 @@ pub struct Continuation<'m> {
 }
 
 impl<'m> Continuation<'m> {
-    pub fn prepare(ir: Ir<'m>, function: Value<'m>, ordinal: u32) -> Result<Self> {
-        let (loops, blocks) = (Loops::find(function), function.blocks());
-        let chosen = loops.all.iter().find(|it| it.ordinal == ordinal);
-        let chosen = chosen.ok_or("the loop cannot be entered")?;
-        let slot = |&value: &Value<'m>| {
+    pub fn prepare(function: Value<'m>, exit: &Exit, chosen: &Loop<'m>) -> Self {
+        let blocks = function.blocks();
+        // What only these use is not in the record.
+        let instructions = blocks.iter().flat_map(|block| block.instructions());
+        let has_bundles = |it: &Value| calls(*it, "llvm.assume") && it.operands().len() > 2;
+        instructions.filter(has_bundles).for_each(Value::erase);
+        let fields = exit
+            .fields
+            .iter()
+            .map(|it| it.1)
+            .zip(chosen.values.iter().copied());
+        let (phis, live): (Vec<_>, Vec<_>) = fields.partition(|it| chosen.is_own_phi(it.1));
+        let slot = |(offset, value): (u32, Value<'m>)| {
             let slot = Builder::before(blocks[0].instructions()[0]).alloca(value.ty());
             move_to_slot(value, slot);
-            (loops.fields[&value], slot, value.ty())
+            (offset, slot, value.ty())
         };
-        Ok(Self {
-            record: record_type(ir, &loops),
+        Self {
             header: chosen.header,
-            phis: chosen
-                .phis
-                .iter()
-                .map(|&phi| (loops.fields[&phi], phi))
-                .collect(),
-            slots: chosen.live.iter().map(slot).collect(),
+            phis,
+            slots: live.into_iter().map(slot).collect(),
             new_blocks: function.blocks().len() - blocks.len(),
-        })
+        }
     }
 
     /// Fits the root's frame to a function that has slots, and that doesn't start at its entry.
@@ -165,7 +176,10 @@ impl<'m> Continuation<'m> {
         let is_variable =
             |it: &Value| it.opcode() == Some(Opcode::LLVMAlloca) && it.operands()[0].is_constant();
         (old_start.into_iter().filter(is_variable)).for_each(|variable| builder.adopt(variable));
-        let load = |field, ty| builder.load(ty, builder.field(self.record, record, field));
+        let load = |offset: u32, ty| {
+            let offset = ir.integer(64, offset.into());
+            builder.load_unaligned(ty, builder.element(ir.integer_type(8), record, offset))
+        };
         for &(field, slot, ty) in &self.slots {
             builder.store(load(field, ty), slot);
         }

@@ -17,10 +17,11 @@ use crate::llvm::jit::Generator;
 use crate::llvm::{Context, Machine, Module, process};
 use crate::{Result, pipeline, rewrite, run};
 use handover::Continuation;
-use loops::Loops;
+use loops::Numbering;
 
 pub use crate::llvm::jit::{library_calls, link};
 pub use crate::llvm::process::exit_now;
+pub use loops::Exit;
 
 pub const CODE_SUFFIX: &[u8] = b".sinter.code";
 /// What first-tier code calls its array of continuations, which the loader must supply.
@@ -103,15 +104,17 @@ fn read<'c>(context: &'c Context, bitcode: &[u8]) -> Result<Module<'c>> {
     Ok(module)
 }
 
-/// Numbers the labels of all bodies, and returns the root.
-fn find_root<'m>(ir: Ir<'m>, root: &[u8]) -> Result<Value<'m>> {
-    for function in ir.functions().into_iter().filter(|it| !it.is_declaration()) {
-        labels::number(ir, function);
-    }
+/// Returns the root and its parts, and then numbers the labels of all bodies.
+fn find_root<'m>(ir: Ir<'m>, root: &[u8]) -> Result<(Value<'m>, Numbering<'m>)> {
     let found = ir
         .symbol(root)
         .filter(|it| it.is_function() && !it.is_declaration());
-    found.ok_or_else(|| format!("the Job lacks {}", root.escape_ascii()))
+    let found = found.ok_or_else(|| format!("the Job lacks {}", root.escape_ascii()))?;
+    let numbering = Numbering::new(found);
+    for function in ir.functions().into_iter().filter(|it| !it.is_declaration()) {
+        labels::number(ir, function);
+    }
+    Ok((found, numbering))
 }
 
 pub(crate) fn call_probe<'m>(ir: Ir<'m>, before: Value<'m>, slot: u32, values: &[Value<'m>]) {
@@ -122,7 +125,7 @@ pub(crate) fn call_probe<'m>(ir: Ir<'m>, before: Value<'m>, slot: u32, values: &
     (Builder::before(before).call_as(ty, probe, &arguments)).add_attribute("nounwind");
 }
 
-/// The first tier. One thread keeps it for many Jobs, which must have the same module flags.
+/// The first tier of what Sinter's own generator can't compile. One thread keeps it for many Jobs, which must have the same module flags.
 pub struct QuickCompiler {
     generator: Option<Generator<'static>>,
     context: Context,
@@ -142,21 +145,20 @@ impl QuickCompiler {
         Ok(compiler.compile_with(bitcode, |_, _| Ok(()))?.0)
     }
 
-    /// Returns the object, and the header of the loop for each word of [`EXITS`].
+    /// Returns the object, and those of the exits that it has, each with a word of [`EXITS`].
     pub fn compile(
         &mut self,
         job: &Job,
         root: &[u8],
-        has_exits: bool,
-    ) -> Result<(Vec<u8>, Vec<u32>)> {
+        exits: &[Exit],
+    ) -> Result<(Vec<u8>, Vec<Exit>)> {
         self.compile_with(&job.bitcode, |module, machine| {
-            let (ir, mut loops) = (module.ir(), Loops::default());
-            let function = find_root(ir, root)?;
-            if has_exits {
-                loops = Loops::find(function);
-            }
+            let ir = module.ir();
+            let (function, numbering) = find_root(ir, root)?;
+            let found = |exit: &Exit| Some((exit.clone(), numbering.find(exit)?));
+            let mut loops: Vec<_> = exits.iter().filter_map(found).collect();
             rewrite::apply(ir, machine, &job.plan, &QUICK)?;
-            handover::add_exits(ir, function, &loops);
+            handover::add_exits(ir, function, &mut loops);
             if !module.drop_type_hints() {
                 return Err("control-flow integrity checks are not supported".to_owned());
             }
@@ -164,7 +166,7 @@ impl QuickCompiler {
                 machine.optimize(module, LOWER_COROUTINES, false)?;
             }
             (function.move_body(None)).set_name(&[root, CODE_SUFFIX].concat());
-            Ok(loops.all.iter().map(|it| it.ordinal).collect())
+            Ok(loops.into_iter().map(|it| it.0).collect())
         })
     }
 
@@ -190,14 +192,21 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
-    /// With the header of a loop, the result is the continuation from there.
-    pub fn compile(&mut self, mut job: Job, root: &[u8], header: Option<u32>) -> Result<Vec<u8>> {
+    /// With an exit, the result is the continuation from there.
+    pub fn compile(&mut self, mut job: Job, root: &[u8], exit: Option<&Exit>) -> Result<Vec<u8>> {
         let context = Context::new(false);
         let mut module = read(&context, &job.bitcode)?;
         let generator = generator_for(&mut module, &mut self.generator, &OPTIMIZING)?;
         let (ir, machine) = (module.ir(), &generator.machine);
-        let function = find_root(ir, root)?;
-        let continuation = header.map(|header| Continuation::prepare(ir, function, header));
+        let (function, numbering) = find_root(ir, root)?;
+        let prepare = |exit| {
+            Some(Continuation::prepare(
+                function,
+                exit,
+                &numbering.find(exit)?,
+            ))
+        };
+        let continuation = exit.map(|exit| prepare(exit).ok_or("the loop cannot be entered"));
         let continuation = continuation.transpose()?;
         if let (Some(continuation), [(name, frame)]) = (&continuation, &mut job.plan.rewrites[..]) {
             continuation.adapt(function, *name, frame);
@@ -208,14 +217,14 @@ impl Optimizer {
             None => function.move_body(None),
         };
         code.set_name(&[root, CODE_SUFFIX].concat());
-        if header.is_some() {
+        if exit.is_some() {
             module.verify()?;
             code.erase_unreachable_blocks();
             code.add_attribute(rewrite::REWRITTEN);
         }
         let mut frames = job.plan.rewrites.iter().map(|(_, frame)| frame);
         let is_as_it_was = frames.all(|it| it.inlines.is_empty() && it.dispatches.is_empty());
-        if !(is_as_it_was && header.is_none() && job.plan.inputs_optimized) {
+        if !(is_as_it_was && exit.is_none() && job.plan.inputs_optimized) {
             let passes = pipeline::choose(&module, &job.plan, &OPTIMIZING);
             machine.optimize(&mut module, &passes, false)?;
         }

@@ -5,6 +5,7 @@
 
 mod classes;
 mod errors;
+mod generated;
 mod inputs;
 mod native;
 mod tiers;

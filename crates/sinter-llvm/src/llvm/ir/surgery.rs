@@ -30,12 +30,6 @@ impl<'m> Value<'m> {
         self.is(LLVMIsAArgument)
     }
 
-    pub fn must_be_tail_call(self) -> bool {
-        self.is(LLVMIsACallInst)
-            && llvm!(LLVMGetTailCallKind(self.0))
-                == llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail
-    }
-
     /// The first place after an instruction where an ordinary one may stand.
     pub fn next_place(self) -> Self {
         let next = |it: Self| Self::of(llvm!(LLVMGetNextInstruction(it.instruction())));
@@ -82,10 +76,6 @@ impl<'m> Type<'m> {
             && llvm!(LLVMGetTypeKind(self.0)) != llvm_sys::LLVMTypeKind::LLVMX86_AMXTypeKind
     }
 
-    pub fn is_pointer(self) -> bool {
-        llvm!(LLVMGetTypeKind(self.0)) == llvm_sys::LLVMTypeKind::LLVMPointerTypeKind
-    }
-
     /// A function type with this result.
     pub fn taking(self, parameters: &[Self]) -> Self {
         let (start, count) = (parameters.as_ptr().cast_mut().cast(), parameters.len());
@@ -124,6 +114,16 @@ impl<'m> Ir<'m> {
         )))
     }
 
+    pub fn offset_of_field(self, ty: Type<'m>, field: u32) -> u32 {
+        use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMOffsetOfElement};
+        assert!(field < llvm!(LLVMCountStructElementTypes(ty.0)));
+        llvm!(LLVMOffsetOfElement(
+            LLVMGetModuleDataLayout(self.0),
+            ty.0,
+            field
+        )) as u32
+    }
+
     /// The pointer with this value.
     pub fn address(self, number: u64) -> Value<'m> {
         let number = self.integer(64, number);
@@ -151,6 +151,12 @@ impl<'m> Builder<'m> {
 
     pub fn alloca(&self, ty: Type<'m>) -> Value<'m> {
         Value::of(llvm!(LLVMBuildAlloca(self.0, ty.0, c"".as_ptr())))
+    }
+
+    pub fn load_unaligned(&self, ty: Type<'m>, address: Value<'m>) -> Value<'m> {
+        let load = self.load(ty, address);
+        llvm!(LLVMSetAlignment(load.0, 1));
+        load
     }
 
     pub fn store(&self, value: Value<'m>, address: Value<'m>) {
