@@ -36,7 +36,7 @@ const DEMANDING: [u32; 16] = [
     84,
 ];
 /// The attributes in words that change nothing in first-tier code. Any other may.
-const HARMLESS: [&[u8]; 22] = [
+const HARMLESS: [&[u8]; 24] = [
     b"alloc-family",
     b"alloc-variant-zeroed",
     b"approx-func-fp-math",
@@ -44,6 +44,8 @@ const HARMLESS: [&[u8]; 22] = [
     b"denormal-fp-math-f32",
     b"disable-tail-calls",
     b"frame-pointer",
+    b"function-inline-cost-multiplier",
+    b"inline-remark",
     b"less-precise-fpmad",
     b"min-legal-vector-width",
     b"modular-format",

@@ -121,6 +121,16 @@ pub struct Compiled {
     pub exits: Vec<Exit>,
 }
 
+/// A direct call that is replaced by its callee, which has one block and no stack variable.
+#[derive(Clone, Debug)]
+pub struct Inlined<'c> {
+    pub site: u32,
+    pub callee: Id,
+    pub code: &'c Code,
+    /// All of the callee's own calls.
+    pub inlined: Vec<Inlined<'c>>,
+}
+
 /// A function, and what to add to it.
 pub struct Request<'r> {
     pub function: Id,
@@ -130,6 +140,8 @@ pub struct Request<'r> {
     /// Each with its slot.
     pub probes: &'r [(u32, Probe)],
     pub loops: &'r [loops::Loop],
+    /// In the order of their sites.
+    pub inlined: &'r [Inlined<'r>],
 }
 
 /// One thread keeps it for many functions of a program.

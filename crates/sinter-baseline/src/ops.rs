@@ -100,6 +100,8 @@ pub mod flags {
 pub enum Comparison {
     Integers,
     Floats,
+    /// Of the `long double`s at two addresses.
+    Extended,
     /// Of the bits that both have, with zero.
     Bits,
 }
@@ -162,6 +164,10 @@ pub enum Kind {
     FetchAnd(Alu),
     CompareExchange,
     Fence,
+    /// An instruction of the x87 on an address: its opcode, and the number that goes on with that.
+    X87(u8, u8),
+    /// One on the x87's own stack.
+    X87Stack([u8; 2]),
     /// Takes a multiple of 16 bytes from the stack.
     Reserve,
     SaveStack,

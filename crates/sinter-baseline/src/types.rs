@@ -47,6 +47,8 @@ pub enum Form {
     Scalar,
     /// An `i128`, with its lower half first.
     Wide,
+    /// A `long double`: its significand, and then its sign and exponent.
+    Extended,
     Vector,
     /// A struct or an array.
     Aggregate(Id),
@@ -168,7 +170,13 @@ impl<'p> Types<'p> {
             (ty::FLOAT, _) => Layout::scalar(32, true),
             (ty::DOUBLE, _) => Layout::scalar(64, true),
             (ty::HALF | ty::BFLOAT, _) => Layout::opaque(2, 2),
-            (ty::X86_FP80 | ty::FP128, _) => Layout::opaque(16, 16),
+            (ty::FP128, _) => Layout::opaque(16, 16),
+            (ty::X86_FP80, _) => Layout {
+                form: Form::Extended,
+                parts: Some(vec![(0, Scalar::WORD), (8, Scalar::integer(16))]),
+                is_passed_in_parts: false,
+                ..Layout::opaque(16, 16)
+            },
             (ty::ARRAY, _) => {
                 let (count, element) = (valid(record.number(0))?, valid(record.reference(1))?);
                 let inner = self.nested(Some(element), depth)?;

@@ -10,6 +10,7 @@ use sinter_plan::Policy;
 use sinter_plan::running::Advisor;
 use sinter_profile::Profile;
 
+use crate::faults::IS_WORKER;
 use crate::first::{Guess, Quick};
 use crate::layout::{MAILBOX, MESSAGE, MESSAGE_LENGTH, PAGE};
 use crate::loader::{Loaded, Loader};
@@ -20,6 +21,9 @@ use crate::shared::{self, Segment};
 use crate::stats::Stats;
 use crate::symbols::Symbols;
 use crate::trust::Assumptions;
+
+/// A process has one, and a crash has no other way to it.
+pub static ENGINE: OnceLock<Engine> = OnceLock::new();
 
 #[derive(Debug)]
 pub struct Settings {
@@ -72,6 +76,9 @@ pub struct State {
     pub hot: Vec<u32>,
     /// What stress asks for.
     pub whims: VecDeque<Task>,
+    /// How many probes bursts have logged. This is the clock of the second tier, since it stands
+    /// still while the program or the monitor does.
+    pub sampled: u64,
     /// While a debugger is attached, new code is entered through the trap, which tells it.
     pub is_traced: bool,
     /// The addresses of continuations, by their spare stubs.
@@ -140,6 +147,13 @@ impl Engine {
         self.state.lock().expect("a panic ends the server")
     }
 
+    pub fn start_worker(&'static self) -> std::io::Result<()> {
+        spawn(|| {
+            IS_WORKER.set(true);
+            self.work()
+        })
+    }
+
     /// The program prints the message and ends as soon as it needs the server.
     pub fn fail(&self, message: &str) {
         let mut line = format!("sinter: error: {message}").into_bytes();
@@ -157,6 +171,7 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let run = move || {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1);
         let _pool = pool.use_current_thread().build();
+        shared::prepare_for_crash();
         work();
     };
     thread.spawn(run).map(drop)

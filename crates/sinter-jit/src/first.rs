@@ -15,7 +15,7 @@ use crate::symbols::show;
 /// The chance of what is sure to be called.
 pub const CERTAIN: u32 = 1 << 16;
 /// A smaller chance is not worth even an idle processor.
-const LEAST_CHANCE: u32 = CERTAIN / 8;
+const LEAST_CHANCE: u32 = CERTAIN / 32;
 
 /// In bytes of bitcode.
 const LARGE_BODY: usize = 8 << 10;
@@ -101,7 +101,7 @@ impl Engine {
         state.function(stub).first = First::Compiling;
         drop(state);
         let started = Instant::now();
-        let compiled = crate::server::blaming(stub, || compiler.generate(self, stub));
+        let compiled = compiler.generate(self, stub);
         let mut state = self.state();
         match compiled {
             Ok((code, exits)) => {

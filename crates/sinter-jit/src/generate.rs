@@ -9,8 +9,8 @@ use sinter_link::Id;
 use sinter_llvm::jit::{Exit, QuickCompiler};
 
 use crate::engine::Engine;
+use crate::faults::{Work, blaming};
 use crate::jobs::{self, Copies};
-use crate::profile::Body;
 use crate::symbols::Symbols;
 
 /// Code that is not linked yet.
@@ -58,7 +58,10 @@ impl Generator {
     pub fn generate(&mut self, engine: &Engine, stub: u32) -> Result<(Unlinked, Vec<Exit>)> {
         let (symbols, settings) = (engine.symbols, &engine.settings);
         let function = symbols.function(stub);
-        let body = Body::read(symbols.program, function).context("its body is invalid")?;
+        let body = engine
+            .probes
+            .read(function)
+            .context("its body is invalid")?;
         let probed = engine.probes.of_body(stub, &body);
         engine.guess_callees(stub, &body);
         let counted = probed.filter(|_| settings.optimizes || settings.saves_profile);
@@ -79,8 +82,9 @@ impl Generator {
             estimate: &body.estimate,
             probes: &probes,
             loops: &all,
+            inlined: &body.tiny_calls,
         };
-        match self.own.compile(&request) {
+        match blaming(Work::First(stub), || self.own.compile(&request)) {
             Ok(mut compiled) => {
                 let exits = compiled
                     .exits
@@ -93,7 +97,9 @@ impl Generator {
                 let unplaced =
                     |it: &Loop| exit(it.header, it.values.iter().map(|it| (it.0, 0)).collect());
                 let exits: Vec<Exit> = all.iter().map(unplaced).collect();
-                let (object, exits) = self.with_llvm(symbols, function, probes, &exits)?;
+                let (object, exits) = blaming(Work::First(stub), || {
+                    self.with_llvm(symbols, function, probes, &exits)
+                })?;
                 Ok((Unlinked::Object(object, cause), exits))
             }
         }

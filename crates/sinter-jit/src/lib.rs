@@ -12,6 +12,7 @@
 //! | Workers | `second`, `first` | Optimize what is hot, or compile what may be called soon |
 
 mod engine;
+mod faults;
 mod first;
 mod generate;
 mod image;
@@ -27,9 +28,11 @@ mod server;
 mod shared;
 mod stats;
 mod symbols;
+mod tiny;
 mod trust;
 
 pub use engine::Settings;
+pub use faults::{initialize, survive};
 pub use jobs::compile_library;
-pub use server::{Host, Objects, Report, Server, initialize};
+pub use server::{Host, Objects, Report, Server};
 pub use stats::Stats;

@@ -21,6 +21,8 @@ const RECENT: Duration = Duration::from_millis(8);
 const COST_IN_PROBES: (u64, u64) = (500_000, 12_000);
 /// With a processor to spare, that is spent once this fraction of it has been wasted.
 const EAGERNESS: u64 = 24;
+/// A hot function waits until bursts have logged this many more probes, or it would get no guards.
+const LEAST_SAMPLED: u64 = 1500;
 const MOST_CONTINUATIONS: usize = 8;
 
 /// What a function's probes have done.
@@ -33,8 +35,8 @@ pub struct Heat {
     /// Probes in a second, over the last few ticks.
     rate: f64,
     last_entry: Option<Instant>,
-    /// When it became hot, and its counts then.
-    hot_since: Option<(Instant, Vec<u64>)>,
+    /// How much had been sampled when it became hot, and its counts then.
+    hot_since: Option<(u64, Vec<u64>)>,
 }
 
 impl Heat {
@@ -59,13 +61,13 @@ impl Engine {
         let (mut tick, mut last, mut last_check) = (SHORTEST_TICK, Instant::now(), Instant::now());
         while self.stubs.has_other_users() {
             std::thread::sleep(tick);
-            (self.samples.lock().expect("a panic ends the server")).take(
-                self.arena,
-                &self.probes.sites(),
-                &mut random,
-            );
+            let mut samples = self.samples.lock().expect("a panic ends the server");
+            samples.take(self.arena, &self.probes.sites(), &mut random);
+            let sampled = samples.events;
+            drop(samples);
             let now = Instant::now();
             let mut state = self.state();
+            state.sampled = sampled;
             let is_active = self.measure(&mut state, now, now - std::mem::replace(&mut last, now));
             // Looking at all the counters should take a small part of the time.
             let shortest = SHORTEST_TICK.max(now.elapsed() * 30);
@@ -83,7 +85,7 @@ impl Engine {
     /// Returns whether first-tier code has done much since the last time.
     fn measure(&self, state: &mut State, now: Instant, elapsed: Duration) -> bool {
         let kept = (-elapsed.div_duration_f64(RECENT)).exp();
-        let (mut hot, mut all) = (Vec::new(), 0);
+        let (mut hot, mut all, sampled) = (Vec::new(), 0, state.sampled);
         for position in 0..state.loaded.len() {
             let stub = state.loaded[position];
             let Some(probed) = self.probes.known(stub) else {
@@ -102,7 +104,8 @@ impl Engine {
                 && !function.is_busy
                 && !function.cannot_be_optimized
             {
-                heat.hot_since.get_or_insert_with(|| (now, probed.counts()));
+                heat.hot_since
+                    .get_or_insert_with(|| (sampled, probed.counts()));
                 // What was busy once may well be so again, but what is busy now comes first.
                 let past = heat.unpaid() as f64 / (now - self.settings.started).as_secs_f64();
                 hot.push(((heat.rate + past / 4.0) / cost(probed) as f64, stub));
@@ -121,6 +124,7 @@ impl Engine {
 
     /// Which new code would help a hot function: for its next call, or for a loop that it is in.
     pub fn choose_task(&self, state: &mut State, stub: u32) -> Option<Task> {
+        let sampled = state.sampled;
         let (probed, function) = (self.probes.known(stub)?, state.function(stub));
         let (since, earlier) = function.heat.hot_since.as_ref()?;
         let First::Ready(_, headers) = &function.first else {
@@ -138,11 +142,11 @@ impl Engine {
             .last_entry
             .is_some_and(|it| it.elapsed() < RECENT);
         let is_new = function.optimized.is_none();
-        if function.is_busy || !self.settings.optimizes || since.elapsed() < 2 * SHORTEST_TICK {
+        if function.is_busy || !self.settings.optimizes || sampled - since < LEAST_SAMPLED {
             return None;
         } else if is_new && probed.entries() > 2 && is_entered {
             return task(None, Reason::Hot);
-        } else if since.elapsed() < RECENT / 2 {
+        } else if sampled - since < 2 * LEAST_SAMPLED {
             return None;
         }
         let open = headers

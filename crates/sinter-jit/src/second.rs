@@ -1,28 +1,33 @@
 //! The second tier: workers optimize what is hot, as its profile suggests, and swap it in.
 
-use std::mem::take;
+use std::mem::{replace, take};
+use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use sinter_job::rewrite::Frame;
+use sinter_link::Id;
 use sinter_llvm::jit::Optimizer;
 use sinter_plan::guided::Evidence;
 use sinter_plan::running::{Advice, Advisor};
 use sinter_profile::Profile;
 
 use crate::engine::{Engine, First, State};
+use crate::faults::{Work, blaming};
 use crate::first::CERTAIN;
 use crate::generate::Generator;
 use crate::jobs::{self, Copies};
 use crate::loader::Loaded;
 use crate::profile::Snapshot;
 use crate::stats::{Event, Reason, Tier};
+use crate::tiny;
 
 /// One snapshot of the profile serves functions of about this many instructions.
-const BATCH_INSTRUCTIONS: u32 = 800;
+const BATCH_INSTRUCTIONS: u32 = 2000;
 /// What any function costs, in instructions.
 const OVERHEAD: u32 = 40;
 /// The program counts as waiting for this long after it last did.
-const WAITING: Duration = Duration::from_micros(500);
+const WAITING: Duration = Duration::from_millis(2);
 /// A saved profile makes a function hot if this many blocks ran for each byte of its bitcode.
 const WARM_BLOCKS_PER_BYTE: u64 = 100;
 
@@ -39,24 +44,32 @@ impl Engine {
         let (mut compiler, mut optimizer) = (Generator::new(self.symbols), Optimizer::default());
         let mut state = self.state();
         loop {
-            // While the program keeps waiting for first code, that is what holds it up.
-            let is_waiting = state.last_demand.is_some_and(|it| it.elapsed() < WAITING);
-            let guess = is_waiting.then(|| state.next_guess()).flatten();
-            let tasks = if guess.is_none() {
-                self.claim_tasks(&mut state)
-            } else {
-                Vec::new()
-            };
+            state = self.relieve(state, &mut compiler);
+            let tasks = self.claim_tasks(&mut state);
             state = if !tasks.is_empty() {
                 drop(state);
-                self.optimize_batch(&mut optimizer, &tasks);
+                self.optimize_batch(&mut compiler, &mut optimizer, &tasks);
                 self.state()
-            } else if let Some(stub) = guess.or_else(|| state.next_guess()) {
+            } else if let Some(stub) = state.next_guess() {
                 self.compile_quickly(state, &mut compiler, stub, Reason::Expected)
             } else {
                 self.has_work.wait(state).expect("a panic ends the server")
             };
         }
+    }
+
+    /// While the program keeps waiting for first code, that is what holds it up.
+    fn relieve<'e>(
+        &'e self,
+        mut state: MutexGuard<'e, State>,
+        compiler: &mut Generator,
+    ) -> MutexGuard<'e, State> {
+        while state.last_demand.is_some_and(|it| it.elapsed() < WAITING)
+            && let Some(stub) = state.next_guess()
+        {
+            state = self.compile_quickly(state, compiler, stub, Reason::Expected);
+        }
+        state
     }
 
     fn claim_tasks(&self, state: &mut State) -> Vec<Task> {
@@ -69,7 +82,7 @@ impl Engine {
                 None => break,
             };
             if let Some(task) = task
-                && !std::mem::replace(&mut state.function(task.stub).is_busy, true)
+                && !state.function(task.stub).is_busy
             {
                 size += OVERHEAD + self.probes.known(task.stub).map_or(0, |it| it.instructions);
                 tasks.push(task);
@@ -78,14 +91,26 @@ impl Engine {
         tasks
     }
 
-    fn optimize_batch(&self, optimizer: &mut Optimizer, tasks: &[Task]) {
+    fn optimize_batch(&self, compiler: &mut Generator, optimizer: &mut Optimizer, tasks: &[Task]) {
         let mut started = Instant::now();
         let stubs: Vec<u32> = tasks.iter().map(|task| task.stub).collect();
         let snapshot = Snapshot::for_planning(self, &stubs);
         let profile = snapshot.profile().unwrap_or_default();
         let evidence = (!profile.functions.is_empty()).then(|| snapshot.evidence(&profile));
         for &task in tasks {
+            let mut state = self.state();
+            let function = state.function(task.stub);
+            // Another worker may have come to it meanwhile.
+            let is_done = match task.header {
+                Some(header) => function.continued.contains(&header),
+                None => function.optimized.is_some() || function.cannot_be_optimized,
+            };
+            if is_done && task.reason != Reason::Stress || replace(&mut function.is_busy, true) {
+                continue;
+            }
+            drop(state);
             self.optimize(optimizer, task, evidence.as_ref(), started);
+            drop(self.relieve(self.state(), compiler));
             started = Instant::now();
         }
     }
@@ -119,7 +144,20 @@ impl Engine {
                 .of(task.stub)
                 .map_or_else(Vec::new, |it| it.slots());
         }
+        self.add_tiny_calls(id, &mut advice.frame);
         advice
+    }
+
+    fn add_tiny_calls(&self, function: Id, frame: &mut Frame<Id>) {
+        for inline in &mut frame.inlines {
+            self.add_tiny_calls(inline.callee, &mut inline.frame);
+        }
+        let probed = self
+            .symbols
+            .entry(function)
+            .stub
+            .and_then(|stub| self.probes.of(stub));
+        probed.inspect(|it| tiny::add_to(frame, &it.tiny_calls));
     }
 
     /// The function must be marked as busy.
@@ -142,9 +180,9 @@ impl Engine {
                 .cloned(),
             _ => None,
         };
-        let object = jobs::write(self.symbols, id, &frame, Copies::Inlined).and_then(|job| {
-            optimizer
-                .compile(job, self.symbols.name(id), exit.as_ref())
+        let object = blaming(Work::Second(task), || {
+            let job = jobs::write(self.symbols, id, &frame, Copies::Inlined)?;
+            (optimizer.compile(job, self.symbols.name(id), exit.as_ref()))
                 .map_err(anyhow::Error::msg)
         });
         let mut state = self.state();
@@ -152,11 +190,6 @@ impl Engine {
             drop(state);
             return self.optimize(optimizer, task, evidence, started);
         }
-        let tier = if task.header.is_some() {
-            Tier::Continuation
-        } else {
-            Tier::Second
-        };
         let inlines = frame.all_inlines();
         let frames = inlines.iter().map(|it| &it.frame).chain([&frame]);
         let mut event = Event {
@@ -164,26 +197,42 @@ impl Engine {
             inlined_calls: inlines.len(),
             devirtualized_calls: frames.map(|it| it.dispatches.len()).sum(),
             preexisting_calls,
-            ..Event::new(
-                self,
-                task.stub,
-                tier,
-                task.reason,
-                started,
-                started.elapsed(),
-            )
+            ..self.event(task, started)
         };
         let installed =
             object.and_then(|object| self.swap_in(&mut state, task, object, &mut event));
+        event.error = installed.err().map(|error| format!("{error:#}"));
+        self.conclude(&mut state, task, event);
+    }
+
+    fn event(&self, task: Task, started: Instant) -> Event {
+        let tier = task.header.map_or(Tier::Second, |_| Tier::Continuation);
+        Event::new(
+            self,
+            task.stub,
+            tier,
+            task.reason,
+            started,
+            started.elapsed(),
+        )
+    }
+
+    fn conclude(&self, state: &mut State, task: Task, event: Event) {
         let function = state.function(task.stub);
         function.is_busy = false;
         function.continued.extend(task.header);
-        function.cannot_be_optimized |= installed.is_err() && task.header.is_none();
-        self.probes
-            .known(task.stub)
-            .inspect(|probed| function.heat.cool(probed));
-        event.error = installed.err().map(|error| format!("{error:#}"));
+        function.cannot_be_optimized |= event.error.is_some() && task.header.is_none();
+        (self.probes.known(task.stub)).inspect(|probed| function.heat.cool(probed));
         state.stats.record(event);
+    }
+
+    /// The worker that had this task has crashed.
+    pub fn abandon(&self, task: Task, cause: &str) {
+        let event = Event {
+            error: Some(cause.to_owned()),
+            ..self.event(task, Instant::now())
+        };
+        self.conclude(&mut self.state(), task, event);
     }
 
     fn swap_in(
@@ -288,7 +337,7 @@ impl Engine {
             let mut state = self.state();
             let is_wanted =
                 !state.loader().is_crowded() && state.function(stub).optimized.is_none();
-            if is_wanted && !std::mem::replace(&mut state.function(stub).is_busy, true) {
+            if is_wanted && !replace(&mut state.function(stub).is_busy, true) {
                 drop(state);
                 let task = Task {
                     stub,
@@ -313,7 +362,7 @@ fn continue_at(state: &mut State, stub: u32, header: u32, continuation: &Loaded)
     if state.is_traced && spare < loader.stub_count() {
         state
             .spare_stubs
-            .push(std::mem::replace(&mut address, loader.stub_address(spare)));
+            .push(replace(&mut address, loader.stub_address(spare)));
     }
     loader.set_exit(
         code,

@@ -1,6 +1,5 @@
 //! The steps from a linked program to its end, and the answers to its requests.
 
-use std::cell::Cell;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -10,11 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use sinter_link::Program;
-use sinter_llvm::jit::{self, QuickCompiler};
+use sinter_llvm::jit::QuickCompiler;
 use sinter_plan::lists;
 use sinter_profile::training::Map;
 
-use crate::engine::{self, Engine, Function, Settings, State};
+use crate::engine::{self, ENGINE, Engine, Function, Settings, State};
+use crate::faults::IS_WORKER;
 use crate::first::CERTAIN;
 use crate::generate::Generator;
 use crate::image::{self, Image};
@@ -25,59 +25,19 @@ use crate::profile::{Probes, Snapshot};
 use crate::shared::{self, Segment};
 use crate::stats::{Stats, milliseconds};
 use crate::symbols::{self, Symbols};
+use crate::tiny::Tiny;
 use crate::trust;
 
 const MOST_WORKERS: usize = 4;
-
-/// LLVM's fatal errors have no other way to it.
-static ENGINE: OnceLock<Engine> = OnceLock::new();
-
-thread_local! {
-    /// The function that this thread is giving its first code.
-    static COMPILING: Cell<Option<u32>> = const { Cell::new(None) };
-    /// The program waits for this thread, or has not started.
-    static IS_NEEDED: Cell<bool> = const { Cell::new(true) };
-}
-
-/// Must come before any other use of LLVM.
-pub fn initialize() -> Result<()> {
-    jit::initialize(on_fatal_error).map_err(|message| anyhow!(message))
-}
-
-pub fn blaming<T>(stub: u32, work: impl FnOnce() -> T) -> T {
-    COMPILING.set(Some(stub));
-    let result = work();
-    COMPILING.set(None);
-    result
-}
-
-/// LLVM can't go on in this thread, but the program may never need what it was doing.
-fn on_fatal_error(message: String) -> ! {
-    match (ENGINE.get(), COMPILING.get()) {
-        (Some(engine), Some(stub)) if IS_NEEDED.get() => {
-            let name = symbols::show(engine.symbols.program.symbol(engine.symbols.function(stub)));
-            engine.fail(&format!("cannot compile {name}: {message}"));
-        }
-        (Some(engine), stub) if !IS_NEEDED.get() => {
-            stub.inspect(|&stub| engine.give_up(&mut engine.state(), stub, message));
-            let _ = start_worker(engine);
-        }
-        _ => {
-            eprintln!("sinter: error: {message}");
-            jit::exit_now(1)
-        }
-    }
-    loop {
-        std::thread::park();
-    }
-}
-
-fn start_worker(engine: &'static Engine) -> std::io::Result<()> {
-    engine::spawn(|| {
-        IS_NEEDED.set(false);
-        engine.work()
-    })
-}
+/// How the names in the GNU C++ library start.
+const CXX_PREFIXES: [&str; 6] = [
+    "_Z",
+    "__cxa_",
+    "__gxx_",
+    "__dynamic_cast",
+    "__once_proxy",
+    "__atomic_flag_",
+];
 
 /// What lld makes the image of.
 pub struct Objects {
@@ -87,6 +47,8 @@ pub struct Objects {
     pub wanted: Vec<Vec<u8>>,
     /// The program may load libraries, or look up its own symbols.
     pub exports_all: bool,
+    /// It may need the C++ library.
+    pub may_be_cxx: bool,
     pub exports: &'static [&'static str],
 }
 
@@ -151,12 +113,14 @@ impl Server {
         if settings.saves_profile || settings.saves_stats {
             (arena.half(REPORTING_PROCESS)).store(settings.process, Ordering::Relaxed);
         }
+        // A saved profile must count every call.
+        let tiny = (settings.optimizes && !settings.saves_profile).then(|| Tiny::new(symbols));
         Ok(Self(ENGINE.get_or_init(|| Engine {
             symbols,
             settings,
             arena,
             stubs,
-            probes: Probes::new(symbols, arena),
+            probes: Probes::new(symbols, arena, tiny),
             samples: Mutex::default(),
             has_spare_cpu: processors() > 1,
             advisor: OnceLock::new(),
@@ -202,6 +166,10 @@ impl Server {
                 && symbols.entry(id).reach == symbols::Reach::Exported
                 && (engine.settings.has_native_objects || !symbols.name(id).starts_with(b"_Z"))
         };
+        let is_cxx = |id| {
+            let starts = |start: &str| symbols.name(id).starts_with(start.as_bytes());
+            symbols.is_import(id) && CXX_PREFIXES.into_iter().any(starts)
+        };
         let objects = Objects {
             data: data?,
             stubs: stubs?,
@@ -211,6 +179,7 @@ impl Server {
                 .map(|id| symbols.name(id).to_vec())
                 .collect(),
             exports_all: loads || symbols.imports("dlsym") || symbols.imports("dlvsym"),
+            may_be_cxx: engine.settings.has_native_objects || symbols.live().any(is_cxx),
             exports: if has_hooks { &trust::HOOKS } else { &[] },
         };
         self.lap("objects");
@@ -243,7 +212,7 @@ impl Server {
             1
         };
         (0..(processors() - 1).clamp(least, MOST_WORKERS))
-            .try_for_each(|_| start_worker(engine))
+            .try_for_each(|_| engine.start_worker())
             .context("cannot start a thread")
     }
 
@@ -300,7 +269,7 @@ impl Server {
         self.lap("program");
         if let Some(profile) = &engine.settings.profile {
             engine::spawn(|| {
-                IS_NEEDED.set(false);
+                IS_WORKER.set(true);
                 engine.warm_up(profile)
             })?;
         }

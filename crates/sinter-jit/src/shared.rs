@@ -4,6 +4,7 @@
 //! its users; and `perf` looks up its addresses in a map file.
 
 use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 #[derive(Clone, Copy)]
@@ -93,6 +94,49 @@ impl Segment {
             libc::pthread_mutex_lock(mutex);
         }
     }
+}
+
+/// Calls `handler` on a thread that crashes. If it returns, the crash ends the process.
+pub fn handle_crashes(handler: fn()) {
+    static HANDLER: OnceLock<fn()> = OnceLock::new();
+    extern "C" fn handle(signal: i32) {
+        HANDLER.wait()();
+        // SAFETY: neither takes a pointer.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    HANDLER.get_or_init(|| handler);
+    for signal in [
+        libc::SIGSEGV,
+        libc::SIGBUS,
+        libc::SIGILL,
+        libc::SIGFPE,
+        libc::SIGTRAP,
+        libc::SIGABRT,
+    ] {
+        // SAFETY: the structure is plain numbers, and the handler has the type that its flags say.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = (handle as *const ()).addr();
+            action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
+}
+
+/// Gives this thread a stack for that handler, in case its own overflows.
+pub fn prepare_for_crash() {
+    let room = Vec::<u8>::with_capacity(1 << 20);
+    let (start, _, size) = room.into_raw_parts();
+    let stack = libc::stack_t {
+        ss_sp: start.cast(),
+        ss_flags: 0,
+        ss_size: size,
+    };
+    // SAFETY: the memory is never freed.
+    unsafe { libc::sigaltstack(&stack, std::ptr::null_mut()) };
 }
 
 fn futex(word: &AtomicU32, operation: i32, value: u32) {

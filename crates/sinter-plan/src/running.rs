@@ -14,8 +14,8 @@ use crate::plan::Analysis;
 use crate::table::PerSymbol;
 use crate::{Resolution, Result, facts, standing};
 use hashbrown::HashMap;
-use sinter_bitcode::codes::attribute::PRESPLIT_COROUTINE;
-use sinter_job::rewrite::{Anchor, Dispatch, Frame, Heat, Test};
+use sinter_bitcode::codes::attribute::{NO_INLINE, PRESPLIT_COROUTINE, RETURNS_TWICE};
+use sinter_job::rewrite::{self, Anchor, Dispatch, Frame, Heat, Target, Test};
 use sinter_link::{Id, Program};
 use sinter_profile::Profile;
 use std::sync::OnceLock;
@@ -28,10 +28,21 @@ const GROWTH: (u64, u64) = (1, 2048);
 /// No way out of a block weighs more than this many times another.
 const MOST_BIAS: u32 = 100;
 
+/// An indirect call gets at most this many guards, each for this share of the calls that are left.
+const GUARDS: (usize, f64) = (2, 0.3);
+
 /// Whether a function may have probes, and be optimized by what they count.
 pub fn may_optimize(program: &Program<'_>, function: Id) -> bool {
     let traits = Traits::read(program.store(), program.symbol(function).attributes);
     !traits.forbids_optimization() && !traits.has(PRESPLIT_COROUTINE)
+}
+
+/// Whether a copy of a body can stand for a call of it, by the attributes of the function or the call.
+pub fn may_copy(program: &Program<'_>, attributes: Option<Id>) -> bool {
+    let traits = Traits::read(program.store(), attributes);
+    !traits.forbids_optimization()
+        && !traits.has_by_value
+        && !traits.has_any(&[NO_INLINE, RETURNS_TWICE])
 }
 
 #[derive(Debug, Default)]
@@ -133,7 +144,11 @@ impl Advisor {
         is_trusting: bool,
     ) -> Advice {
         let size = self.program.body(function).map_or(0, |body| body.size());
-        let (mut guide, mut rules) = (Guide::new(self.program, evidence, policy), self);
+        let mut guide = Guide::new(self.program, evidence, policy);
+        let mut rules = Running {
+            advisor: self,
+            is_trusting,
+        };
         let price = guide.price(&[function], GROWTH.0 * size as u64 + GROWTH.1, &mut rules);
         let mut frames = guide.plan(&[function], price, &mut rules).frames;
         let mut frame = frames.pop().map(|(_, frame)| frame).unwrap_or_default();
@@ -146,7 +161,7 @@ impl Advisor {
                 preexisting_calls += 1;
             }
         }
-        self.temper(function, &mut frame, is_trusting);
+        self.temper(function, &mut frame);
         Advice {
             frame,
             preexisting_calls,
@@ -154,11 +169,11 @@ impl Advisor {
     }
 
     /// A profile of a few milliseconds doesn't show that anything is rare.
-    fn temper(&self, function: Id, frame: &mut Frame<Id>, is_trusting: bool) {
+    fn temper(&self, function: Id, frame: &mut Frame<Id>) {
         if let (Some(weights), Some(code)) =
             (&mut frame.weights, Code::read(self.program, function))
         {
-            weights.heat = if frame.inlines.is_empty() {
+            weights.heat = if frame.inlines.is_empty() && weights.unpredictable.is_empty() {
                 Heat::Warm
             } else {
                 Heat::Hot
@@ -170,29 +185,68 @@ impl Advisor {
                     .for_each(|weight| *weight = least.max(*weight));
             }
         }
-        let targets = frame.dispatches.iter_mut().flat_map(|it| &mut it.targets);
-        for target in targets.filter(|it| !is_trusting && it.test == Test::Unpatched) {
-            target.test = Test::Method;
-        }
         for inline in &mut frame.inlines {
-            self.temper(inline.callee, &mut inline.frame, is_trusting);
+            self.temper(inline.callee, &mut inline.frame);
         }
     }
 }
 
-impl Rules for &Advisor {
+struct Running<'r> {
+    advisor: &'r Advisor,
+    is_trusting: bool,
+}
+
+impl Running<'_> {
+    /// Tests for a call's usual callees, which takes no knowledge of the rest of the program.
+    fn guards(&self, code: &Code, seen: &Seen) -> Option<Dispatch<Id>> {
+        let (mut targets, mut rest) = (Vec::new(), seen.calls);
+        for &(function, weight) in seen.targets.iter().take(GUARDS.0) {
+            if weight as f64 > GUARDS.1 * rest as f64
+                && self.callee(function) == Some(function)
+                && Some(self.advisor.program.symbol(function).ty) == code.site(seen.site).ty
+            {
+                rest = rest.saturating_sub(weight);
+                targets.push(Target {
+                    function,
+                    test: Test::Method,
+                    weight,
+                    may_inline: true,
+                });
+            }
+        }
+        let is_possible = !targets.is_empty() && !code.is_forced_tail_call(code.site(seen.site));
+        is_possible.then_some(Dispatch {
+            site: seen.site,
+            targets,
+            fallback: rest,
+            table: None,
+            evidence: rewrite::Evidence::Profile,
+        })
+    }
+}
+
+impl Rules for Running<'_> {
     fn callee(&self, symbol: Id) -> Option<Id> {
+        let Advisor {
+            program,
+            stand_ins,
+            is_replaced,
+            ..
+        } = self.advisor;
         let is_own = |&id: &Id| {
-            let head = self.program.symbol(id).head;
-            head.provides_symbol() && !self.is_replaced[id] && self.program.body(id).is_some()
+            program.symbol(id).head.provides_symbol()
+                && !is_replaced[id]
+                && program.body(id).is_some()
         };
-        Some(self.stand_ins[symbol]).filter(is_own)
+        Some(stand_ins[symbol]).filter(is_own)
     }
 
-    fn dispatches(&mut self, function: Id, _: &Code, seen: &[Seen]) -> Vec<Dispatch<Id>> {
-        let devirtualizer = (!seen.is_empty()).then(|| self.devirtualizer()).flatten();
-        devirtualizer.map_or_else(Vec::new, |it| {
-            it.dispatches(function, Some(seen), &mut Fuel::new(None))
-        })
+    /// A look at the whole program takes long, and pays only where it can remove guards.
+    fn dispatches(&mut self, function: Id, code: &Code, seen: &[Seen]) -> Vec<Dispatch<Id>> {
+        let is_needed = self.is_trusting && !seen.is_empty();
+        match is_needed.then(|| self.advisor.devirtualizer()).flatten() {
+            Some(whole) => whole.dispatches(function, Some(seen), &mut Fuel::new(None)),
+            None => seen.iter().filter_map(|it| self.guards(code, it)).collect(),
+        }
     }
 }

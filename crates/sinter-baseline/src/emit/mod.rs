@@ -105,6 +105,8 @@ impl<'a> Emitter<'a> {
             Kind::Call(transfer) => self.call(at, &function.transfers[transfer as usize]),
             Kind::TailCall(transfer) => self.tail_call(op, &function.transfers[transfer as usize]),
             Kind::Return(transfer) => self.leave(op, &function.transfers[transfer as usize]),
+            Kind::X87(opcode, number) => self.x87(opcode, number, self.source(inputs[0])),
+            Kind::X87Stack(bytes) => self.code.raw(&bytes),
             Kind::Fence => self.code.raw(&FENCE),
             Kind::Breakpoint => self.code.raw(&BREAKPOINT),
             Kind::Trap => self.code.raw(&TRAP),

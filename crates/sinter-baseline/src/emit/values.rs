@@ -8,6 +8,8 @@ use super::moves::{SPARE_FLOATS, Source, immediate, in_register};
 use crate::ops::*;
 
 const LOCK: u8 = 0xf0;
+/// `fucomip %st(1), %st` and `fstp %st`
+const COMPARE_AND_POP_BOTH: [u8; 4] = [0xdf, 0xe9, 0xdd, 0xd8];
 /// `mov %fs:0, %rax`
 const LOAD_THREAD_POINTER: [u8; 9] = [0x64, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0];
 
@@ -244,9 +246,29 @@ impl Emitter<'_> {
         self.code.op(Opcode::new(bits, 0xf7), which, right);
     }
 
+    pub(super) fn x87(&mut self, opcode: u8, number: u8, address: Source) {
+        let memory = self.memory(
+            address,
+            Source::Number(0),
+            Indexing {
+                scale: 0,
+                offset: 0,
+            },
+        );
+        self.code.op(
+            Opcode::new(32, opcode.into()),
+            number,
+            Location::Memory(memory),
+        );
+    }
+
     /// Sets the flags.
     pub(super) fn test(&mut self, test: Test, bits: u8, a: Source, b: Source) {
         match (test.comparison, immediate(b, bits)) {
+            (Comparison::Extended, _) => {
+                [b, a].into_iter().for_each(|it| self.x87(0xdb, 5, it));
+                self.code.raw(&COMPARE_AND_POP_BOTH);
+            }
             (Comparison::Floats, _) => {
                 let (left, right) = (
                     self.register(a, SPARE_FLOATS[0]),

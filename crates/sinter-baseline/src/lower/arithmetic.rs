@@ -46,6 +46,7 @@ pub type Question = (Test, u8, [Operand; 2]);
 impl Lowering<'_, '_> {
     pub(super) fn binary(&mut self, operator: u64, left: &Parts, right: &Parts) -> Result<Parts> {
         match left.form {
+            Form::Extended => self.extended_binary(operator, left, right),
             Form::Wide => self.wide_binary(operator, left, right),
             _ => self.zip([left, right], |this, [left, right]| {
                 this.scalar_binary(operator, left, right)
@@ -170,9 +171,14 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn compare(&mut self, predicate: u64, left: &Parts, right: &Parts) -> Result<Parts> {
+        if left.form == Form::Extended {
+            return self
+                .extended_compare(predicate, left, right)
+                .map(Parts::from);
+        }
         let Some(position) = predicate.checked_sub(FIRST_INTEGER_PREDICATE) else {
             return self.zip([left, right], |this, [left, right]| {
-                this.compare_floats(predicate, left, right)
+                this.compare_floats(Comparison::Floats, predicate, left, right)
             });
         };
         let flags = *valid(INTEGER_PREDICATES.get(position as usize))?;
@@ -211,11 +217,12 @@ impl Lowering<'_, '_> {
     /// The predicate has a bit each for equal, greater, less and unordered.
     pub(super) fn compare_floats(
         &mut self,
+        how: Comparison,
         predicate: u64,
         left: Part,
         right: Part,
     ) -> Result<Part> {
-        let mut set = |flags, left, right| self.set(Comparison::Floats, flags, left, right);
+        let mut set = |flags, left, right| self.set(how, flags, left, right);
         Ok(match predicate {
             0 | 15 => Part::number(TRUTH, predicate),
             1 => {

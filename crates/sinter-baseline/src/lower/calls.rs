@@ -56,10 +56,10 @@ impl Places {
     fn admit(self, form: Form, layout: Option<&Layout>) -> Result<()> {
         let fits = match form {
             Form::Wide => self.integers + 2 <= ARGUMENTS.len(),
-            Form::Vector => false,
+            Form::Vector | Form::Extended => false,
             _ => layout.is_none_or(|it| it.is_passed_in_parts),
         };
-        require(fits, "a vector or a wide integer in a call")
+        require(fits, "a vector or a wide number in a call")
     }
 }
 
@@ -273,6 +273,12 @@ impl Lowering<'_, '_> {
             code.operands(instruction)[1],
             instruction.code == inst::INVOKE,
         );
+        let position = self
+            .inlined
+            .binary_search_by_key(&at, |it| code.sites[it.site as usize]);
+        if let Ok(position) = position {
+            return self.inline(&self.inlined[position], arguments);
+        }
         let mut own = Rc::default();
         let mut call = match callee {
             Value::Symbol(id) if program.symbol(id).is_intrinsic() => {

@@ -10,15 +10,19 @@ use crate::ops::{Alu, Float, Kind, Operand, Shift};
 use crate::types::{Form, Layout, Scalar};
 use crate::{Result, unsupported, valid};
 
-const TRUNCATE: u32 = 0;
-const ZERO_EXTEND: u32 = 1;
-const SIGN_EXTEND: u32 = 2;
-const FLOAT_TO_UNSIGNED: u32 = 3;
-const FLOAT_TO_SIGNED: u32 = 4;
-const UNSIGNED_TO_FLOAT: u32 = 5;
-const SIGNED_TO_FLOAT: u32 = 6;
-const NARROW_FLOAT: u32 = 7;
-const WIDEN_FLOAT: u32 = 8;
+/// The bitcode's numbers for them.
+pub mod conversion {
+    pub const TRUNCATE: u32 = 0;
+    pub const ZERO_EXTEND: u32 = 1;
+    pub const SIGN_EXTEND: u32 = 2;
+    pub const FLOAT_TO_UNSIGNED: u32 = 3;
+    pub const FLOAT_TO_SIGNED: u32 = 4;
+    pub const UNSIGNED_TO_FLOAT: u32 = 5;
+    pub const SIGNED_TO_FLOAT: u32 = 6;
+    pub const NARROW_FLOAT: u32 = 7;
+    pub const WIDEN_FLOAT: u32 = 8;
+}
+use conversion::*;
 
 impl Part {
     pub(super) fn with_float(self, number: f64) -> Self {
@@ -34,6 +38,11 @@ impl Lowering<'_, '_> {
         let (layout, operator) = (self.layout(ty)?, operator as u32);
         let to = valid(layout.parts()?.first())?.1;
         match (operator, source.form, layout.form) {
+            (_, Form::Scalar, Form::Extended) => self.make_extended(operator, source.scalar()?),
+            (_, Form::Extended, Form::Scalar) => self
+                .convert_extended(operator, &source, to)
+                .map(Parts::from),
+            (_, Form::Extended, _) | (_, _, Form::Extended) => unsupported("an unusual conversion"),
             (BITCAST, ..) => self.repack(&source, &layout),
             (TRUNCATE, Form::Wide, Form::Scalar) => {
                 Ok(self.resize(halves(&source)?[0], to.bits, false).into())

@@ -92,6 +92,9 @@ impl Lowering<'_, '_> {
         }
         let (layout, mut numbers) = (self.layout(it.ty)?, it.numbers.clone());
         match (it.code, &values[..], &mut numbers[..]) {
+            (FLOAT, _, &mut [upper, lowest]) => {
+                numbers = [upper << 16 | lowest, upper >> 48][..].into()
+            }
             (NULL | UNDEF | POISON | FLOAT | DATA | STRING | C_STRING, ..) => {}
             (INTEGER, _, [number]) => {
                 let number = signed(*number);
@@ -119,7 +122,7 @@ impl Lowering<'_, '_> {
             _ => return unsupported("assembly or an unusual constant"),
         }
         // One number for a vector of floats is that of every lane.
-        let step = usize::from(it.code != FLOAT);
+        let step = usize::from(it.code != FLOAT || layout.form == Form::Extended);
         let mut at = 0;
         self.build(&layout, |_, _, scalar| {
             at += step;

@@ -174,7 +174,7 @@ impl Lowering<'_, '_> {
                 _ => Some(self.value(value)?),
             };
             let is_flat = |it: &Parts| match it.form {
-                Form::Scalar | Form::Wide => true,
+                Form::Scalar | Form::Wide | Form::Extended => true,
                 Form::Vector => it.list.iter().all(|lane| lane.scalar.is_whole()),
                 Form::Aggregate(_) | Form::Pair => false,
             };

@@ -3,8 +3,9 @@
 use sinter_plan::code::Instruction;
 
 use super::arithmetic::{TRUTH, operator};
+use super::extended::SIGN;
 use super::{Lowering, Part, Parts};
-use crate::ops::{Kind, Operand};
+use crate::ops::{Alu, Kind, Operand};
 use crate::types::Scalar;
 use crate::{Result, Unsupported, require, valid};
 
@@ -85,6 +86,20 @@ impl Lowering<'_, '_> {
         };
         let arguments = &self.code.values(call)[1..];
         let part = match words {
+            ["is", "constant", _] => Part::number(scalar, 0),
+            ["objectsize", ..] => {
+                let [_, wants_least] = self.scalars(call)?;
+                Part::number(scalar, valid(wants_least.known())?.wrapping_sub(1))
+            }
+            ["fabs", "f80", _] => {
+                let [value] = self.values(arguments)?;
+                return self.change_sign(value, Alu::And, !SIGN).map(Some);
+            }
+            ["fmuladd", "f80", _] => {
+                let [a, b, c] = self.values(arguments)?;
+                let product = self.binary(operator::MULTIPLY, &a, &b)?;
+                return self.binary(operator::ADD, &product, &c).map(Some);
+            }
             ["stacksave", ..] => self.op(Kind::SaveStack, 64, &[], Scalar::WORD),
             [which @ ("returnaddress" | "frameaddress"), ..] => {
                 let [depth] = self.scalars(call)?;

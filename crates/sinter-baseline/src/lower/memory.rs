@@ -240,6 +240,10 @@ impl Lowering<'_, '_> {
             _ if instruction.code == inst::ATOMIC_STORE => {
                 return unsupported("a wide atomic store");
             }
+            Form::Extended => [0, 8]
+                .into_iter()
+                .zip(value.list)
+                .for_each(|(at, it)| self.store(to, at, it)),
             Form::Aggregate(ty) => {
                 let layout = self.layout(Some(ty))?;
                 require(!layout.is_packed_in_bits, "an unusual store")?;

@@ -10,6 +10,7 @@ mod calls;
 mod casts;
 mod constants;
 mod control;
+mod extended;
 mod intrinsics;
 mod memory;
 mod scalar_intrinsics;
@@ -26,7 +27,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::attributes::List;
 use crate::ops::*;
 use crate::types::{Form, Layout, Scalar};
-use crate::{Compiler, Exit, Request, Result, require, unsupported, valid};
+use crate::{Compiler, Exit, Inlined, Request, Result, require, unsupported, valid};
 
 /// Below the frame pointer there is always room for [`CALLEE_SAVED`].
 const SAVED_BYTES: i32 = 8 * CALLEE_SAVED.len() as i32;
@@ -101,7 +102,9 @@ impl Parts {
 struct Lowering<'l, 'p> {
     compiler: &'l mut Compiler<'p>,
     request: &'l Request<'l>,
+    /// These two and the lists of values are a callee's while that is inlined.
     code: &'l Code,
+    inlined: &'l [Inlined<'l>],
     attributes: Rc<List>,
     out: Function,
     block: u32,
@@ -128,6 +131,7 @@ pub fn lower(compiler: &mut Compiler<'_>, request: &Request<'_>) -> Result<(Func
         compiler,
         request,
         code,
+        inlined: request.inlined,
         out: Function {
             ops: Vec::with_capacity(2 * count),
             inputs: Vec::with_capacity(4 * count),
@@ -161,7 +165,7 @@ pub fn lower(compiler: &mut Compiler<'_>, request: &Request<'_>) -> Result<(Func
     Ok((lowering.out, lowering.exits))
 }
 
-impl Lowering<'_, '_> {
+impl<'l> Lowering<'l, '_> {
     fn lower_block(&mut self, block: u32, probe: Option<u32>) -> Result<()> {
         let start = self.out.ops.len() as u32;
         self.block = block;
@@ -199,7 +203,12 @@ impl Lowering<'_, '_> {
                 let [source] = self.operands(it)?;
                 self.cast(operator()?, source, it.ty)?
             }
-            inst::UNARY => self.lanewise(it, |this, [it]| Ok(this.negate(it)))?,
+            inst::UNARY => match self.operands(it)? {
+                [value] if value.form == Form::Extended => {
+                    self.change_sign(value, Alu::Xor, extended::SIGN)?
+                }
+                [value] => self.zip([&value], |this, [it]| Ok(this.negate(it)))?,
+            },
             inst::SELECT => {
                 let [yes, no, condition] = self.operands(it)?;
                 self.select_parts(&condition, yes, &no)?
@@ -223,6 +232,38 @@ impl Lowering<'_, '_> {
             }
             _ => return self.terminator(it).map(|()| None),
         }))
+    }
+
+    fn inline(&mut self, callee: &'l Inlined<'l>, arguments: &[Value]) -> Result<Option<Parts>> {
+        use std::mem::replace;
+        let code = callee.code;
+        let arguments = arguments
+            .iter()
+            .map(|&it| self.value(it))
+            .collect::<Result<_>>()?;
+        let outer = (
+            (
+                replace(&mut self.code, code),
+                replace(&mut self.inlined, &callee.inlined),
+            ),
+            replace(&mut self.arguments, arguments),
+            replace(&mut self.results, vec![None; code.instructions.len()]),
+            replace(&mut self.constants, vec![None; code.constants.len()]),
+        );
+        for at in 0..code.instructions.len() - 1 {
+            self.results[at] = self.instruction(at as u32)?;
+        }
+        let result = code
+            .values(code.terminator(0))
+            .first()
+            .map(|&it| self.value(it));
+        (
+            (self.code, self.inlined),
+            self.arguments,
+            self.results,
+            self.constants,
+        ) = outer;
+        result.transpose()
     }
 
     fn value(&mut self, value: Value) -> Result<Parts> {

@@ -2,12 +2,12 @@
 
 use sinter_plan::code::Instruction;
 
-use super::arithmetic::operator;
+use super::arithmetic::{TRUTH, operator};
 use super::{Lowering, Part, Parts};
 use crate::ops::flags::*;
-use crate::ops::{Alu, Float, Kind, Shift};
+use crate::ops::{Alu, Comparison, Float, Kind, Shift};
 use crate::types::Scalar;
-use crate::{Result, require, unsupported};
+use crate::{Result, require, unsupported, valid};
 
 /// Those that the maths library has under the same name.
 const UNARY_MATHS: [&str; 20] = [
@@ -76,6 +76,9 @@ impl Lowering<'_, '_> {
             "ctlz" | "cttz" => self.lanewise(call, |this, [it]| Ok(this.count_zeros(name, it))),
             "ctpop" => self.lanewise(call, |this, [it]| Ok(this.count_ones(it))),
             "ptrmask" => self.lanewise(call, |this, [a, b]| this.combine("and", a, b)),
+            "is" if more == "fpclass" => self.lanewise(call, |this, [it, classes]| {
+                Ok(this.is_of_class(it, valid(classes.known())?))
+            }),
             "fabs" => self.lanewise(call, |this, [it]| Ok(this.copy_sign(it, it.with(0)))),
             "copysign" => self.lanewise(call, |this, [a, b]| Ok(this.copy_sign(a, b))),
             "sqrt" => self.lanewise(call, |this, [it]| Ok(this.float(Float::Root, it, it))),
@@ -94,7 +97,10 @@ impl Lowering<'_, '_> {
                 } else {
                     Float::Greatest
                 };
-                let (best, is_no_number) = (this.float(how, b, a), this.compare_floats(8, a, a)?);
+                let (best, is_no_number) = (
+                    this.float(how, b, a),
+                    this.compare_floats(Comparison::Floats, 8, a, a)?,
+                );
                 Ok(this.select(is_no_number, b, best))
             }),
             _ if UNARY_MATHS.contains(&name) => {
@@ -219,6 +225,36 @@ impl Lowering<'_, '_> {
         let total = self.multiply(sums, each_byte(1));
         let operand = self.shift_by(Shift::Right, total, 56).operand;
         Part { operand, ..value }
+    }
+
+    /// The mask has a bit for each kind of NaN, and then for each class from the lowest numbers up.
+    fn is_of_class(&mut self, value: Part, mask: u64) -> Part {
+        let (bits, sign) = (self.bits_of(value), 1 << (value.scalar.bits - 1));
+        let normal = 1u64 << if value.scalar.bits == 32 { 23 } else { 52 };
+        let infinite = sign - normal;
+        // Where zero, the subnormal, the normal, infinity and the two kinds of NaN start.
+        let starts = [
+            0,
+            1,
+            normal,
+            infinite,
+            infinite + 1,
+            infinite + normal / 2,
+            sign,
+        ];
+        let mut any = Part::number(TRUTH, 0);
+        for (sign, classes) in [(0, [6, 7, 8, 9, 0, 1]), (sign, [5, 4, 3, 2, 0, 1])] {
+            for (range, _) in starts
+                .windows(2)
+                .zip(classes)
+                .filter(|it| mask >> it.1 & 1 == 1)
+            {
+                let offset = self.alu(Alu::Subtract, bits, bits.with(sign + range[0]));
+                let is_inside = self.is(offset, BELOW, bits.with(range[1] - range[0]));
+                any = self.alu(Alu::Or, any, is_inside);
+            }
+        }
+        any
     }
 
     fn copy_sign(&mut self, size: Part, sign: Part) -> Part {

@@ -190,14 +190,17 @@ sinter.probe:
     leaq .Larena + .LMAILBOX(%rip), %rdi
     xorl %eax, %eax
     lock cmpxchgl %r8d, (%rdi)
-    jz 1f
-    movl %eax, %edx
-    call .Lwait
-    jmp .Lask
-1:  movl $.LFUTEX, %eax
+# Whoever filled the mailbox may not have got this far, if a signal interrupted it.
+    movl %eax, %r10d
+    movl $.LFUTEX, %eax
     movl $1, %esi
     movl $0x7fffffff, %edx
     syscall
+    movl %r10d, %edx
+    testl %edx, %edx
+    jz 2f
+    call .Lwait
+    jmp .Lask
 2:  movl %r8d, %edx
     call .Lwait
     cmpl (%rdi), %r8d

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use hashbrown::HashSet;
+use sinter_baseline::Inlined;
 use sinter_link::Id;
 use sinter_plan::{matching, running};
 use sinter_profile::Shape;
@@ -23,6 +24,7 @@ pub use samples::Samples;
 use crate::layout::{COUNTERS, VARIABLES};
 use crate::shared::Segment;
 use crate::symbols::Symbols;
+use crate::tiny::Tiny;
 
 /// A loop that turns less often in each call gets no continuation.
 const LEAST_TURNS: u64 = 100;
@@ -30,6 +32,8 @@ const LEAST_TURNS: u64 = 100;
 pub struct Probes {
     symbols: &'static Symbols,
     counters: &'static [AtomicU64],
+    /// Absent if every call must stay one.
+    tiny: Option<Tiny>,
     next_slot: AtomicUsize,
     /// By stub.
     functions: Vec<OnceLock<Option<Box<Probed>>>>,
@@ -48,11 +52,13 @@ pub struct Probed {
     callees: Vec<Option<u32>>,
     loop_depths: Vec<u32>,
     pub instructions: u32,
+    pub tiny_calls: Vec<Inlined<'static>>,
 }
 
 impl Probes {
-    pub fn new(symbols: &'static Symbols, arena: Segment) -> Self {
+    pub fn new(symbols: &'static Symbols, arena: Segment, tiny: Option<Tiny>) -> Self {
         Self {
+            tiny,
             symbols,
             counters: arena.words(COUNTERS, (VARIABLES - COUNTERS) / 8),
             next_slot: AtomicUsize::new(0),
@@ -62,10 +68,14 @@ impl Probes {
         }
     }
 
+    pub fn read(&self, function: Id) -> Option<Body> {
+        Body::read(self.symbols.program, function, self.tiny.as_ref())
+    }
+
     /// `None` for a function that must not be optimized, and when the counters have run out.
     pub fn of(&self, stub: u32) -> Option<&Probed> {
         let id = self.symbols.functions[stub as usize]?;
-        let place = || self.place(id, &Body::read(self.symbols.program, id)?);
+        let place = || self.place(id, &self.read(id)?);
         self.functions[stub as usize].get_or_init(place).as_deref()
     }
 
@@ -99,6 +109,7 @@ impl Probes {
                 .collect(),
             instructions: code.instructions.len() as u32,
             callees: body.callees(self.symbols).collect(),
+            tiny_calls: body.tiny_calls.clone(),
             shape,
             placement,
         }))

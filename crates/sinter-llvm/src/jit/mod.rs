@@ -30,6 +30,10 @@ pub const EXITS: &[u8] = b"sinter.exits";
 /// What probes call, with their slot. That of an indirect call adds its target and the vtable.
 pub const PROBE: &str = "sinter.probe";
 
+/// The extensions that optimized code uses if the processor has them. None changes a result or how
+/// values are passed, as fused multiplication and wider vectors would.
+const HARMLESS_FEATURES: [&str; 6] = ["+bmi", "+bmi2", "+lzcnt", "+movbe", "+popcnt", "+sse4.2"];
+
 const LOWER_COROUTINES: &str = "coro-early,cgscc(coro-split),coro-cleanup";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +88,10 @@ fn options(level: u8) -> Options {
 pub fn initialize(on_fatal_error: fn(String) -> !) -> Result<()> {
     process::handle_fatal_errors(on_fatal_error);
     crate::llvm::jit::initialize_target();
-    process::configure(&[], &["-disable-auto-upgrade-debug-info".into()])
+    let options = ["-disable-auto-upgrade-debug-info"]
+        .into_iter()
+        .chain(pipeline::GUIDED_LAYOUT);
+    process::configure(&[], &options.map(Into::into).collect::<Vec<_>>())
 }
 
 /// Turns text IR into bitcode.
@@ -199,6 +206,7 @@ impl Optimizer {
         let generator = generator_for(&mut module, &mut self.generator, &OPTIMIZING)?;
         let (ir, machine) = (module.ir(), &generator.machine);
         let (function, numbering) = find_root(ir, root)?;
+        use_host_features(ir);
         let prepare = |exit| {
             Some(Continuation::prepare(
                 function,
@@ -228,8 +236,23 @@ impl Optimizer {
             let passes = pipeline::choose(&module, &job.plan, &OPTIMIZING);
             machine.optimize(&mut module, &passes, false)?;
         }
+        rewrite::finish(ir, machine, &job.plan);
         rewrite::patch::lower(ir);
         generate(&mut self.generator, &module)
+    }
+}
+
+fn use_host_features(ir: Ir<'_>) {
+    static FEATURES: LazyLock<String> = LazyLock::new(|| {
+        let all = String::from_utf8_lossy(&crate::llvm::jit::host_features()).into_owned();
+        let harmless = all.split(',').filter(|it| HARMLESS_FEATURES.contains(it));
+        harmless.flat_map(|it| [it, ","]).collect()
+    });
+    for function in ir.functions().into_iter().filter(|it| !it.is_declaration()) {
+        // The function's own come last, so that what it turns off stays off.
+        let own = function.text_attribute("target-features");
+        let all = [&FEATURES[..], &String::from_utf8_lossy(&own)].concat();
+        function.set_call_text_attribute("target-features", all.trim_end_matches(','));
     }
 }
 

@@ -95,6 +95,12 @@ pub fn initialize_target() {
     }
 }
 
+/// Such as `+popcnt`, with commas between.
+pub fn host_features() -> Vec<u8> {
+    // SAFETY: the message is ours.
+    unsafe { super::take_message(llvm_sys::target_machine::LLVMGetHostCPUFeatures()) }
+}
+
 /// The functions that LLVM may call although no input names them.
 pub fn library_calls() -> Vec<Vec<u8>> {
     let mut list = Vec::new();

@@ -59,7 +59,13 @@ impl System {
     }
 
     /// `kind` makes an executable or a library. `inputs` come between the start and end files.
-    fn words(&self, kind: &[&str], output: &Path, inputs: Vec<OsString>) -> Result<Vec<OsString>> {
+    fn words(
+        &self,
+        kind: &[&str],
+        output: &Path,
+        inputs: Vec<OsString>,
+        may_be_cxx: bool,
+    ) -> Result<Vec<OsString>> {
         let common = [
             "-m",
             "elf_x86_64",
@@ -80,7 +86,8 @@ impl System {
         words.extend(inputs);
         // Code that is yet to be compiled may call into the first two.
         words.extend(["-lm", "-l:libgcc_s.so.1", "--as-needed"].map(Into::into));
-        words.extend(self.file("libstdc++.so").ok());
+        // Reading its symbols takes lld a while.
+        words.extend(self.file("libstdc++.so").ok().filter(|_| may_be_cxx));
         words.extend([
             "-lc".into(),
             "-lgcc".into(),
@@ -91,7 +98,7 @@ impl System {
     }
 
     pub fn library_words(&self, object: &Path, library: &Path) -> Result<Vec<OsString>> {
-        self.words(&["-shared"], library, vec![object.into()])
+        self.words(&["-shared"], library, vec![object.into()], true)
     }
 
     /// Writes the objects into the folder of `image`.
@@ -127,6 +134,7 @@ impl System {
             &["-pie", "-dynamic-linker", "/lib64/ld-linux-x86-64.so.2"],
             image,
             inputs,
+            objects.may_be_cxx,
         )
     }
 }

@@ -32,6 +32,7 @@ pub fn serve(words: &[OsString]) -> Result<()> {
     let hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         hook(panic);
+        sinter_jit::survive(&panic.to_string());
         leave(1)
     }));
     if let Err(error) = run(started, process, pipes, words) {

@@ -40,6 +40,22 @@ fn cxx_features() {
 }
 
 #[test]
+fn own_code_keeps_the_conventions_of_native_code() {
+    let scene = Scene::new();
+    scene.clang("-flto -c conventions.cpp -DOWN=bitcode -DOTHER=native -DMAIN -o main.o");
+    scene.clang("-c conventions.cpp -DOWN=native -DOTHER=bitcode -o other.o");
+    let said = scene.run("main.o other.o --sinter-stats=stats.json").run();
+    let (own, native) = said.split_at(said.len() / 2);
+    assert!(own.starts_with("3 2 36 2.5 1\n1 3\n"), "{said}");
+    assert_eq!(own, native);
+    let events = scene.events("", "first");
+    assert!(
+        events.iter().all(|it| it.get("needs_llvm").is_none()),
+        "{events:?}"
+    );
+}
+
+#[test]
 fn threads_signals_and_processes() {
     compare("processes.c");
 }

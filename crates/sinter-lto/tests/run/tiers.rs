@@ -12,7 +12,16 @@ fn scene(source: &str) -> Scene {
 
 #[test]
 fn loops_that_are_entered_once_are_left() {
-    let scene = scene("loops.cpp");
+    leave_loops("", false);
+}
+
+#[test]
+fn loops_that_llvm_has_compiled_are_left() {
+    leave_loops("-fstack-protector-all", true);
+}
+
+fn leave_loops(flags: &str, needs_llvm: bool) {
+    let scene = scene(&format!("loops.cpp {flags}"));
     assert_eq!(
         scene.run("main.o --sinter-stats=stats.json").run(),
         "7 loops were left\n"
@@ -28,6 +37,8 @@ fn loops_that_are_entered_once_are_left() {
     ] {
         let events = scene.events(name, "continuation");
         assert!(events.iter().any(|it| it["reason"] == "hot-loop"), "{name}");
+        let first = &scene.events(name, "first")[0];
+        assert_eq!(first.get("needs_llvm").is_some(), needs_llvm, "{first}");
     }
 }
 
@@ -95,6 +106,65 @@ fn stress_changes_no_result() {
         assert_eq!(scene.run(&words).run(), expected);
         assert!(!scene.events("", "discarded").is_empty());
     }
+}
+
+#[test]
+fn tiny_functions_are_copied_into_their_callers() {
+    let scene = Scene::new();
+    scene.write(
+        "tiny.c",
+        "extern int base; int get(void) { return base; } int add(int);
+        int twice(int x) { return add(add(x)); }",
+    );
+    scene.write(
+        "more.c",
+        "int base = 5; int get(void); int add(int x) { return x + get(); }",
+    );
+    scene.clang("-flto -c tiny.c more.c accessors.c");
+    let said = scene
+        .run("accessors.o tiny.o more.o --sinter-stats=stats.json")
+        .run();
+    assert_eq!(said, "right\n");
+    assert!(scene.events("main", "continuation")[0]["inlined_calls"].as_u64() >= Some(5));
+    for name in ["get", "add", "twice"] {
+        assert!(
+            scene
+                .events(name, "first")
+                .iter()
+                .all(|it| it["reason"] == "expected"),
+            "{name}"
+        );
+    }
+}
+
+/// LLVM ends the process when it is asked for 64-bit code for this processor.
+#[test]
+fn a_fatal_error_of_the_optimizer_leaves_the_first_code() {
+    let scene = Scene::new();
+    scene.write(
+        "odd.ll",
+        r#"define i32 @twice(i32 %x) noinline "target-cpu"="i386" {
+        %y = add i32 %x, 10
+        ret i32 %y
+    }"#,
+    );
+    scene.clang("-flto -c accessors.c");
+    // Which of the two is optimized first is a matter of timing.
+    let failed_first = |_: &u32| {
+        let said = scene
+            .run("accessors.o odd.ll --sinter-stats=stats.json")
+            .run();
+        assert_eq!(said, "right\n");
+        let stats = scene.stats();
+        let mut later = stats["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .skip_while(|it| it.get("error").is_none());
+        later.next().is_some_and(|it| it["function"] == "twice")
+            && later.any(|it| it["tier"] == "continuation")
+    };
+    assert!((0..50).any(|it| failed_first(&it)), "{:#}", scene.stats());
 }
 
 #[test]

@@ -56,7 +56,9 @@ impl Writer {
 
     /// A constant, a value from the pool, or a new one from the input.
     fn value(&mut self, ty: Type) -> String {
-        let known: Vec<String> = (self.pool.iter().filter(|it| it.0 == ty)).map(|it| it.1.clone()).collect();
+        let known: Vec<String> = (self.pool.iter().filter(|it| it.0 == ty))
+            .map(|it| it.1.clone())
+            .collect();
         match self.random.u8(..8) {
             0 => ty.constant(&mut self.random),
             2.. if let Some(name) = self.random.choice(known) => name,
@@ -88,7 +90,9 @@ impl Writer {
 
     fn choice(&mut self, depth: u32) {
         let (types, end) = (self.some_types(), self.name());
-        let arms: Vec<String> = (0..self.random.choice([2, 2, 2, 3, 9]).unwrap()).map(|_| self.name()).collect();
+        let arms: Vec<String> = (0..self.random.choice([2, 2, 2, 3, 9]).unwrap())
+            .map(|_| self.name())
+            .collect();
         if let [yes, no] = &arms[..] {
             let condition = self.condition(0);
             self.line(format!("br i1 {condition}, label {yes}, label {no}"));
@@ -99,7 +103,10 @@ impl Writer {
             let subject = self.define(format!("mul {ty} {small}, {factor}"));
             let case = |(number, arm): (i32, _)| format!("{ty} {}, label {arm} ", number * factor);
             let cases: String = (-2..).zip(&arms[1..]).map(case).collect();
-            self.line(format!("switch {ty} {subject}, label {} [{cases}]", arms[0]));
+            self.line(format!(
+                "switch {ty} {subject}, label {} [{cases}]",
+                arms[0]
+            ));
         }
         let (mut incoming, known) = (vec![Vec::new(); types.len()], self.pool.len());
         for arm in &arms {
@@ -121,14 +128,20 @@ impl Writer {
     fn repeat(&mut self, depth: u32) {
         let (types, [header, end, turn]) = (self.some_types(), [(); 3].map(|()| self.name()));
         let firsts: Vec<String> = types.iter().map(|&ty| self.value(ty)).collect();
-        let (before, phis) = (self.block.clone(), Vec::from_iter(types.iter().map(|_| self.name())));
+        let (before, phis) = (
+            self.block.clone(),
+            Vec::from_iter(types.iter().map(|_| self.name())),
+        );
         self.line(format!("br label {header}"));
         self.start_block(&header);
         let place = self.text.len();
         self.pool.extend(types.iter().copied().zip(phis.clone()));
         self.region(depth);
         let next = self.define(format!("add i32 {turn}, 1"));
-        let mut lines = format!("  {turn} = phi i32 [0, {before}], [{next}, {}]\n", self.block);
+        let mut lines = format!(
+            "  {turn} = phi i32 [0, {before}], [{next}, {}]\n",
+            self.block
+        );
         for ((&ty, first), phi) in types.iter().zip(firsts).zip(&phis) {
             // Phis that take each other's values need moves in a cycle.
             let other = self.random.usize(..types.len());
@@ -136,7 +149,12 @@ impl Writer {
                 true => phis[other].clone(),
                 false => self.value(ty),
             };
-            writeln!(lines, "  {phi} = phi {ty} [{first}, {before}], [{next}, {}]", self.block).unwrap();
+            writeln!(
+                lines,
+                "  {phi} = phi {ty} [{first}, {before}], [{next}, {}]",
+                self.block
+            )
+            .unwrap();
         }
         self.text.insert_str(place, &lines);
         let goes_on = self.define(format!("icmp ult i32 {next}, 4"));
@@ -154,7 +172,9 @@ impl Writer {
 
     fn passed(&mut self) -> (Type, &'static str) {
         let ty = std::iter::repeat_with(|| Type::random(&mut self.random));
-        let ty = { ty }.find(|it| it.lanes == 0 && it.lane != Lane::Integer(128)).unwrap();
+        let ty = { ty }
+            .find(|it| it.lanes == 0 && it.lane != Lane::Integer(128))
+            .unwrap();
         match ty.lane {
             Lane::Integer(8 | 16) => (ty, self.random.choice(["", "signext", "zeroext"]).unwrap()),
             _ => (ty, ""),
@@ -174,17 +194,33 @@ impl Writer {
     }
 
     fn leaf(&mut self, number: usize) -> Signature {
-        let ((result, how), convention) = (self.passed(), self.random.choice(["", "fastcc"]).unwrap());
+        let ((result, how), convention) =
+            (self.passed(), self.random.choice(["", "fastcc"]).unwrap());
         let signature = Signature {
             start: format!("{convention} {how} {result} @leaf{number}"),
             result,
-            parameters: (0..self.random.usize(..24)).map(|_| self.passed()).collect(),
+            parameters: (0..self.random.usize(..24))
+                .map(|_| self.passed())
+                .collect(),
         };
-        self.pool = signature.parameters.iter().map(|it| (it.0, self.name())).collect();
+        self.pool = signature
+            .parameters
+            .iter()
+            .map(|it| (it.0, self.name()))
+            .collect();
         let pairs = signature.parameters.iter().zip(&self.pool);
-        let list: Vec<String> = pairs.map(|((ty, how), it)| format!("{ty} {how} {}", it.1)).collect();
-        let mark = if number.is_multiple_of(2) { FOR_LLVM } else { "" };
-        self.body(format!("{}({}) {mark}", signature.start, list.join(", ")), 1);
+        let list: Vec<String> = pairs
+            .map(|((ty, how), it)| format!("{ty} {how} {}", it.1))
+            .collect();
+        let mark = if number.is_multiple_of(2) {
+            FOR_LLVM
+        } else {
+            ""
+        };
+        self.body(
+            format!("{}({}) {mark}", signature.start, list.join(", ")),
+            1,
+        );
         let value = self.value(result);
         self.line(format!("ret {result} {value}\n}}"));
         signature
@@ -206,8 +242,14 @@ fn program(seed: u64) -> String {
         writer.body(format!("void @root{number}()"), 3);
         writer.line("ret void\n}".into());
     }
-    let roots: String = (0..ROOTS).map(|number| format!("ptr @root{number}, ")).collect();
-    format!("{}@functions = constant [{} x ptr] [{roots} ptr null]\n", writer.text, ROOTS + 1)
+    let roots: String = (0..ROOTS)
+        .map(|number| format!("ptr @root{number}, "))
+        .collect();
+    format!(
+        "{}@functions = constant [{} x ptr] [{roots} ptr null]\n",
+        writer.text,
+        ROOTS + 1
+    )
 }
 
 /// `SINTER_SEEDS` says how many programs to try.
@@ -219,16 +261,31 @@ fn random_functions_compute_what_llvms_do() {
     for seed in 0..seeds {
         scene.write("main.ll", &program(seed));
         scene.tool("clang", "-O0 -w -c main.ll").run();
-        scene.tool("clang", "main.o driver.o -lm -fuse-ld=lld -o native").run();
-        let expected = std::process::Command::new(scene.0.path().join("native")).arg("40").run();
+        scene
+            .tool("clang", "main.o driver.o -lm -fuse-ld=lld -o native")
+            .run();
+        let expected = std::process::Command::new(scene.0.path().join("native"))
+            .arg("40")
+            .run();
         assert_eq!(expected.lines().count(), ROOTS);
-        let said = scene.run("main.ll driver.o --sinter-stats=stats.json -- 40").run();
+        let said = scene
+            .run("main.ll driver.o --sinter-stats=stats.json -- 40")
+            .run();
         if said != expected {
             let kept = scene.0.keep();
-            panic!("seed {seed}, in {}:\n{said}\nbut LLVM's code gives\n{expected}", kept.display());
+            panic!(
+                "seed {seed}, in {}:\n{said}\nbut LLVM's code gives\n{expected}",
+                kept.display()
+            );
         }
         let events = scene.events("", "first");
-        let causes: Vec<_> = events.iter().filter_map(|it| it.get("needs_llvm")).collect();
-        assert!(!causes.is_empty() && causes.iter().all(|&it| it == "the attribute unknown"), "{causes:?}");
+        let causes: Vec<_> = events
+            .iter()
+            .filter_map(|it| it.get("needs_llvm"))
+            .collect();
+        assert!(
+            !causes.is_empty() && causes.iter().all(|&it| it == "the attribute unknown"),
+            "{causes:?}"
+        );
     }
 }

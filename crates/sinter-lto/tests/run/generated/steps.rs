@@ -76,31 +76,50 @@ impl Type {
 
     pub fn constant(self, random: &mut Rng) -> String {
         let mut lane = || match self.lane {
-            Lane::Float(_) => random.choice(["0.0", "-0.0", "1.5", "-1024.25"]).unwrap().to_owned(),
+            Lane::Float(_) => random
+                .choice(["0.0", "-0.0", "1.5", "-1024.25"])
+                .unwrap()
+                .to_owned(),
             Lane::Integer(bits) => {
                 let number = random.i128(..) >> random.choice([0, 64, 96, 120, 126]).unwrap();
                 (number << (128 - bits) >> (128 - bits)).to_string()
             }
         };
-        let lanes: Vec<String> = (0..self.lanes).map(|_| format!("{} {}", self.with_lanes(0), lane())).collect();
-        if lanes.is_empty() { lane() } else { format!("<{}>", lanes.join(", ")) }
+        let lanes: Vec<String> = (0..self.lanes)
+            .map(|_| format!("{} {}", self.with_lanes(0), lane()))
+            .collect();
+        if lanes.is_empty() {
+            lane()
+        } else {
+            format!("<{}>", lanes.join(", "))
+        }
     }
 }
 
 impl Writer {
     fn pick(&mut self, words: &'static str) -> &'static str {
-        self.random.choice(words.split(' ').collect::<Vec<_>>()).unwrap()
+        self.random
+            .choice(words.split(' ').collect::<Vec<_>>())
+            .unwrap()
     }
 
     /// A value that is loaded from the input, at an address that may depend on another.
     pub(super) fn input(&mut self, ty: Type) -> String {
-        let mut address = format!("getelementptr (i64, ptr @in, i32 {})", self.random.u32(..12));
+        let mut address = format!(
+            "getelementptr (i64, ptr @in, i32 {})",
+            self.random.u32(..12)
+        );
         if let Some((index, name)) = self.random.choice(self.pool.clone())
             && index == index.with_integers(index.bits().clamp(8, 64)).with_lanes(0)
         {
-            let (position, element) = (self.define(format!("and {index} {name}, 7")), self.pick("i8 i32 i64 {i8,i16,i64} [3xi8]"));
+            let (position, element) = (
+                self.define(format!("and {index} {name}, 7")),
+                self.pick("i8 i32 i64 {i8,i16,i64} [3xi8]"),
+            );
             let element = element.replace('x', " x ");
-            address = self.define(format!("getelementptr {element}, ptr {address}, {index} {position}"));
+            address = self.define(format!(
+                "getelementptr {element}, ptr {address}, {index} {position}"
+            ));
         }
         // Memory must hold a value of the type, so those of odd widths are made by truncation.
         let whole = ty.with_integers(ty.bits().next_multiple_of(8));
@@ -117,8 +136,14 @@ impl Writer {
         if !ty.is_float() {
             return value;
         }
-        let (is_nan, nan) = (self.define(format!("fcmp uno {ty} {value}, {value}")), ty.all("0x7FF8000000000000"));
-        self.define(format!("select {} {is_nan}, {ty} {nan}, {ty} {value}", ty.with_integers(1)))
+        let (is_nan, nan) = (
+            self.define(format!("fcmp uno {ty} {value}, {value}")),
+            ty.all("0x7FF8000000000000"),
+        );
+        self.define(format!(
+            "select {} {is_nan}, {ty} {nan}, {ty} {value}",
+            ty.with_integers(1)
+        ))
     }
 
     pub(super) fn show(&mut self, ty: Type, value: &str) {
@@ -127,7 +152,10 @@ impl Writer {
             true => (ty, value.to_owned()),
             false => (whole, self.define(format!("zext {ty} {value} to {whole}"))),
         };
-        let place = format!("getelementptr ([4 x i64], ptr @out, i32 {})", self.random.u32(..2048));
+        let place = format!(
+            "getelementptr ([4 x i64], ptr @out, i32 {})",
+            self.random.u32(..2048)
+        );
         self.line(format!("store {ty} {value}, ptr {place}, align 1"));
     }
 
@@ -147,7 +175,10 @@ impl Writer {
 
     fn compare(&mut self, ty: Type, a: &str, b: &str) -> String {
         let (how, which) = match ty.is_float() {
-            true => ("fcmp", self.pick("oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une")),
+            true => (
+                "fcmp",
+                self.pick("oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une"),
+            ),
             false => ("icmp", self.pick("eq ne ugt uge ult ule sgt sge slt sle")),
         };
         if ty.is_float() || self.random.u8(..4) > 0 {
@@ -163,18 +194,27 @@ impl Writer {
         let (ty, instruction) = match self.random.u8(..12) {
             0 => {
                 let condition = self.condition(ty.lanes);
-                (ty, format!("select {truth} {condition}, {ty} {a}, {ty} {b}"))
+                (
+                    ty,
+                    format!("select {truth} {condition}, {ty} {a}, {ty} {b}"),
+                )
             }
             1 => {
                 let condition = self.compare(ty, &a, &b);
-                (ty, format!("select {truth} {condition}, {ty} {a}, {ty} {b}"))
+                (
+                    ty,
+                    format!("select {truth} {condition}, {ty} {a}, {ty} {b}"),
+                )
             }
             2 => {
                 let (condition, to) = (self.compare(ty, &a, &b), ty.with_integers(16));
                 match ty.lanes {
                     0 => (truth, format!("freeze i1 {condition}")),
                     2 => (to, format!("sext {truth} {condition} to {to}")),
-                    _ => (Type::integer(4), format!("bitcast {truth} {condition} to i4")),
+                    _ => (
+                        Type::integer(4),
+                        format!("bitcast {truth} {condition} to i4"),
+                    ),
                 }
             }
             3..6 => self.cast(ty, a),
@@ -199,16 +239,23 @@ impl Writer {
             }
             (false, false, order) if order.is_lt() => self.pick("zext sext"),
             (false, false, order) if order.is_gt() => "trunc",
-            (true, true, order) if order.is_ne() => ["fpext", "fptrunc"][usize::from(order.is_gt())],
+            (true, true, order) if order.is_ne() => {
+                ["fpext", "fptrunc"][usize::from(order.is_gt())]
+            }
             (false, true, _) if from.bits() < 128 => self.pick("uitofp sitofp"),
             (true, false, _) if (8..128).contains(&to.bits()) => {
                 let how = self.pick("fptoui fptosi");
                 let bound = 2f64.powi(to.bits() as i32 - i32::from(how == "fptosi"));
                 let size = self.define(format!("call {from} @llvm.fabs({from} {value})"));
                 let bound = from.all(format!("{:#X}", bound.to_bits()));
-                let (fits, truth) = (self.define(format!("fcmp olt {from} {size}, {bound}")), from.with_integers(1));
+                let (fits, truth) = (
+                    self.define(format!("fcmp olt {from} {size}, {bound}")),
+                    from.with_integers(1),
+                );
                 let own = if how == "fptoui" { size } else { value };
-                value = self.define(format!("select {truth} {fits}, {from} {own}, {from} zeroinitializer"));
+                value = self.define(format!(
+                    "select {truth} {fits}, {from} {own}, {from} zeroinitializer"
+                ));
                 how
             }
             _ => return (from, format!("freeze {from} {value}")),
@@ -223,14 +270,29 @@ impl Writer {
             false => self.random.u32(..ty.lanes).to_string(),
         };
         match self.random.u8(..4) {
-            0 => (ty, format!("insertelement {ty} {a}, {lane} {}, i32 {index}", self.value(lane))),
+            0 => (
+                ty,
+                format!(
+                    "insertelement {ty} {a}, {lane} {}, i32 {index}",
+                    self.value(lane)
+                ),
+            ),
             1 => {
                 let mask = [(); 4].map(|()| format!("i32 {}", self.random.u32(..2 * ty.lanes)));
-                (ty.with_lanes(4), format!("shufflevector {ty} {a}, {ty} {b}, <4 x i32> <{}>", mask.join(", ")))
+                (
+                    ty.with_lanes(4),
+                    format!(
+                        "shufflevector {ty} {a}, {ty} {b}, <4 x i32> <{}>",
+                        mask.join(", ")
+                    ),
+                )
             }
             2 if !ty.is_float() => {
                 let how = self.pick("add mul and or xor smax smin umax umin");
-                (lane, format!("call {lane} @llvm.vector.reduce.{how}({ty} {a})"))
+                (
+                    lane,
+                    format!("call {lane} @llvm.vector.reduce.{how}({ty} {a})"),
+                )
             }
             _ => (lane, format!("extractelement {ty} {a}, i32 {index}")),
         }
@@ -272,26 +334,45 @@ impl Writer {
     fn integer_intrinsic(&mut self, ty: Type, a: &str, b: &str) -> String {
         let is_whole = matches!(ty.bits(), 8 | 16 | 32 | 64);
         match self.pick("pair pair count ctpop bswap funnel overflow order atomic") {
-            "count" => format!("call {ty} @llvm.{}({ty} {a}, i1 false)", self.pick("ctlz cttz abs")),
+            "count" => format!(
+                "call {ty} @llvm.{}({ty} {a}, i1 false)",
+                self.pick("ctlz cttz abs")
+            ),
             "ctpop" => format!("call {ty} @llvm.ctpop({ty} {a})"),
             "bswap" if ty.bits().is_multiple_of(16) => format!("call {ty} @llvm.bswap({ty} {a})"),
-            "order" if is_whole => format!("call {ty} @llvm.{}({ty} {a}, {ty} {b})", self.pick("scmp ucmp")),
+            "order" if is_whole => format!(
+                "call {ty} @llvm.{}({ty} {a}, {ty} {b})",
+                self.pick("scmp ucmp")
+            ),
             "funnel" if is_whole => {
-                let (how, low) = (self.pick("fshl fshr"), if self.random.bool() { a } else { b });
-                format!("call {ty} @llvm.{how}({ty} {a}, {ty} {low}, {ty} {})", self.value(ty))
+                let (how, low) = (
+                    self.pick("fshl fshr"),
+                    if self.random.bool() { a } else { b },
+                );
+                format!(
+                    "call {ty} @llvm.{how}({ty} {a}, {ty} {low}, {ty} {})",
+                    self.value(ty)
+                )
             }
             "overflow" if is_whole && ty.lanes == 0 => {
                 let how = self.pick("uadd usub umul sadd ssub smul");
-                let both = self.define(format!("call {{{ty}, i1}} @llvm.{how}.with.overflow({ty} {a}, {ty} {b})"));
+                let both = self.define(format!(
+                    "call {{{ty}, i1}} @llvm.{how}.with.overflow({ty} {a}, {ty} {b})"
+                ));
                 self.split(ty, &both)
             }
             "atomic" if is_whole && ty.lanes == 0 => {
-                let place = format!("ptr getelementptr (i64, ptr @out, i32 {})", self.random.u32(..2));
+                let place = format!(
+                    "ptr getelementptr (i64, ptr @out, i32 {})",
+                    self.random.u32(..2)
+                );
                 let how = self.pick("xchg add sub and or xor compare");
                 if how != "compare" {
                     return format!("atomicrmw {how} {place}, {ty} {a} seq_cst");
                 }
-                let both = self.define(format!("cmpxchg {place}, {ty} {a}, {ty} {b} seq_cst seq_cst"));
+                let both = self.define(format!(
+                    "cmpxchg {place}, {ty} {a}, {ty} {b} seq_cst seq_cst"
+                ));
                 self.split(ty, &both)
             }
             _ if ty.bits() == 1 => format!("xor {ty} {a}, {b}"),
