@@ -18,12 +18,24 @@ fn main() {
     ) {
         println!("cargo::rustc-env=SINTER_LLVM_BIN_DIR={bin}");
         println!("cargo::rustc-link-arg-bin=sinter-llvm=-Wl,-rpath,{lib}");
+        keep_llvm_out(&["sinter", "sinter-ld"]);
         println!("cargo::rerun-if-changed={source}");
         for parts in OBJECTS {
             for architecture in ["x86_64", "aarch64"] {
                 compile_runtime(source.as_ref(), parts, architecture, bin.as_ref());
             }
         }
+    }
+}
+
+/// The linker would export the shim's copies of LLVM's inline functions, and so keep them. These
+/// executables would then load libLLVM, which takes many times as long as all else at their start.
+fn keep_llvm_out(executables: &[&str]) {
+    let script = PathBuf::from(setting("OUT_DIR")).join("exports");
+    fs::write(&script, "{ global: *; local: _Z*; };").expect("cannot write a linker script");
+    for name in executables {
+        let script = script.display();
+        println!("cargo::rustc-link-arg-bin={name}=-Wl,--version-script={script}");
     }
 }
 

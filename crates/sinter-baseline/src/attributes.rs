@@ -36,7 +36,7 @@ const DEMANDING: [u32; 16] = [
     84,
 ];
 /// The attributes in words that change nothing in first-tier code. Any other may.
-const HARMLESS: [&[u8]; 24] = [
+const HARMLESS: [&[u8]; 23] = [
     b"alloc-family",
     b"alloc-variant-zeroed",
     b"approx-func-fp-math",
@@ -55,7 +55,6 @@ const HARMLESS: [&[u8]; 24] = [
     b"no-signed-zeros-fp-math",
     b"no-trapping-math",
     b"prefer-vector-width",
-    b"probe-stack",
     b"stack-protector-buffer-size",
     b"target-cpu",
     b"target-features",
@@ -82,6 +81,8 @@ pub struct List {
     pub returns_twice: bool,
     pub protects_variables: bool,
     pub forbids_tail_calls: bool,
+    /// The stack must grow page by page.
+    pub probes_stack: bool,
     /// LLVM may fuse a multiplication and an addition, which rounds differently.
     pub may_fuse: bool,
 }
@@ -134,6 +135,10 @@ impl List {
             // rustc names only the processor.
             b"target-cpu" => {
                 self.may_fuse |= value != b"x86-64";
+                false
+            }
+            b"probe-stack" => {
+                self.probes_stack = true;
                 false
             }
             b"disable-tail-calls" => {

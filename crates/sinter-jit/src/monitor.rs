@@ -23,6 +23,9 @@ const COST_IN_PROBES: (u64, u64) = (500_000, 12_000);
 const EAGERNESS: u64 = 24;
 /// A hot function waits until bursts have logged this many more probes, or it would get no guards.
 const LEAST_SAMPLED: u64 = 1500;
+/// A large function keeps a worker from all others for long, so it waits until the program has run
+/// for about half of the time that optimizing it takes.
+const AGE_FOR_INSTRUCTION: Duration = Duration::from_micros(75);
 const MOST_CONTINUATIONS: usize = 8;
 
 /// What a function's probes have done.
@@ -101,6 +104,7 @@ impl Engine {
             }
             let eagerness = if self.has_spare_cpu { EAGERNESS } else { 1 };
             if heat.unpaid() * eagerness >= cost(probed)
+                && now - self.settings.started >= AGE_FOR_INSTRUCTION * probed.instructions
                 && !function.is_busy
                 && !function.cannot_be_optimized
             {

@@ -29,8 +29,11 @@ public:
   ~BytesStream() override { flush(); }
 };
 
-// There is one Job at a time.
-std::optional<BytesStream> RemarkStream;
+// There is one Job at a time. A global would need a destructor, and so tie every executable to LLVM.
+std::optional<BytesStream> &remarkStream() {
+  static std::optional<BytesStream> Stream;
+  return Stream;
+}
 } // namespace
 
 // The C API's handler would get every remark, whether or not -pass-remarks asks for it.
@@ -44,7 +47,7 @@ extern "C" void sinter_handle_diagnostics(LLVMContextRef Context,
 extern "C" void sinter_start_remarks(LLVMContextRef Context, Text Passes, Text Format,
                                      bool WithHotness, const uint64_t *Threshold, Bytes *Remarks,
                                      Bytes *Error) {
-  failed(setupLLVMOptimizationRemarks(*unwrap(Context), RemarkStream.emplace(Remarks), Passes.ref(),
+  failed(setupLLVMOptimizationRemarks(*unwrap(Context), remarkStream().emplace(Remarks), Passes.ref(),
                                       Format.ref(), WithHotness,
                                       Threshold ? std::optional(*Threshold) : std::nullopt),
          Error);
@@ -52,7 +55,7 @@ extern "C" void sinter_start_remarks(LLVMContextRef Context, Text Passes, Text F
 
 extern "C" void sinter_finish_remarks(LLVMContextRef Context) {
   finalizeLLVMOptimizationRemarks(*unwrap(Context));
-  RemarkStream.reset();
+  remarkStream().reset();
 }
 
 extern "C" void sinter_start_time_trace(unsigned Granularity) {

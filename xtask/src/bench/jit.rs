@@ -16,15 +16,19 @@ use crate::inputs::{Program, Variant};
 /// How many times as long as the usual workload a run of about a second is, and one of 30.
 const SECOND: usize = 5;
 const HALF_MINUTE: usize = 150;
-/// `lli`'s ways to run. The first three optimize as it does by default.
-const MODES: [&str; 4] = [
+/// `lli`'s ways to run, with the one that is usually fastest first.
+const MODES: [&str; 6] = [
+    "--jit-kind=mcjit -O0",
+    "--jit-kind=orc -O0",
+    "--jit-kind=orc-lazy -O0",
     "--jit-kind=orc-lazy",
     "--jit-kind=orc",
     "--jit-kind=mcjit",
-    "--jit-kind=mcjit -O0",
 ];
-const DEFAULT_MODES: usize = 3;
-/// A mode gets this many seconds to show that it works.
+/// A run counts as needing at least this share of the native time more. A smaller difference is
+/// noise, and a mean can't take one below zero.
+const LEAST_OVERHEAD: f64 = 0.1;
+/// Until one works, a mode gets this many seconds. Later ones get the best time so far.
 const PATIENCE: f64 = 60.0;
 
 impl Bench<'_> {
@@ -91,29 +95,26 @@ impl Bench<'_> {
         Ok(words)
     }
 
-    /// The best working mode and its time: among those that optimize, and among all.
-    fn best_modes(
+    /// The best working mode and its time.
+    fn best_mode(
         &self,
         program: Program,
         workload: &Workload,
         expected: &[u8],
-    ) -> Result<[Option<(&'static str, f64)>; 2]> {
-        let (mut best, mut best_default) = (None, None);
-        for (position, mode) in MODES.into_iter().enumerate() {
+    ) -> Result<Option<(&'static str, f64)>> {
+        let mut best = None;
+        for mode in MODES {
             let limit = best.map_or(PATIENCE, |(_, seconds)| seconds);
             let mut words: Vec<OsString> =
                 vec!["timeout".into(), "-sKILL".into(), limit.to_string().into()];
             words.extend(self.lli(program, mode)?);
-            if let Ok(seconds) = self.checked_time(workload, &words, expected) {
-                best = Some((mode, seconds));
-            }
-            best_default = if position < DEFAULT_MODES {
-                best
-            } else {
-                best_default
-            };
+            let seconds = self.checked_time(workload, &words, expected).ok();
+            best = seconds
+                .filter(|&it| it < limit)
+                .map(|it| (mode, it))
+                .or(best);
         }
-        Ok([best_default, best])
+        Ok(best)
     }
 }
 
@@ -149,30 +150,25 @@ fn overhead(bench: &Bench, length: usize, goal: f64) {
             &native,
             Goal::Share(None),
         );
-        ours.iter_mut()
-            .for_each(|seconds| *seconds -= median(&native));
-        let peers = ["lli's best mode at -O2", "lli's best mode of all"];
-        for (peer, best) in peers
-            .into_iter()
-            .zip(bench.best_modes(program, &workload, &expected)?)
-        {
-            report::fact(
-                &format!("{program}: {peer}"),
-                best.map_or("none works", |it| it.0),
+        let native = median(&native);
+        (ours.iter_mut()).for_each(|it| *it = (*it - native).max(LEAST_OVERHEAD * native));
+        let best = bench.best_mode(program, &workload, &expected)?;
+        report::fact(
+            &format!("{program}: lli's best mode"),
+            best.map_or("none works", |it| it.0),
+        );
+        if let Some((_, seconds)) = best {
+            let (figures, goals) = (
+                [&ours[..], &[seconds - native]],
+                [None, Some(goal)].map(Goal::Share),
             );
-            if let Some((_, seconds)) = best {
-                let (figures, goals) = (
-                    [&ours[..], &[seconds - median(&native)]],
-                    [None, Some(goal)].map(Goal::Share),
-                );
-                means.row(
-                    program,
-                    &format!("beyond native, {peer}"),
-                    Unit::Seconds,
-                    figures,
-                    goals,
-                );
-            }
+            means.row(
+                program,
+                "beyond native, against lli",
+                Unit::Seconds,
+                figures,
+                goals,
+            );
         }
         Ok(())
     });
@@ -215,6 +211,9 @@ pub fn policies(bench: &Bench) {
     let (mut means, stats) = (Means::default(), bench.scratch("stats.json"));
     bench.each_program(Program::USUAL, |program| {
         let workload = bench.inputs.longer_workload(program, 2 * SECOND)?;
+        if bench.options.prepare {
+            return Ok(());
+        }
         let policies = &bench.options.policies;
         let mut figures = vec![[Vec::new(), Vec::new(), Vec::new()]; policies.len()];
         for side in (0..bench.options.pairs).flat_map(|_| 0..policies.len()) {

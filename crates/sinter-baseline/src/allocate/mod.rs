@@ -86,6 +86,15 @@ pub fn allocate(function: &Function, graph: &Graph) -> Result<Allocation> {
     Ok(allocator.choose_all())
 }
 
+fn join(mut both: [Lifetime; 2]) -> Lifetime {
+    both.sort_unstable_by_key(Lifetime::len);
+    let [short, mut long] = both;
+    for range in short {
+        long.insert(long.partition_point(|it| it.start < range.start), range);
+    }
+    long
+}
+
 fn overlap(left: &Lifetime, right: &Lifetime) -> bool {
     let (short, long) = if left.len() < right.len() {
         (left, right)
@@ -133,9 +142,8 @@ impl Allocator<'_> {
                         && !overlap(&lifetimes[from], &lifetimes[to])
                 };
                 if let Some(from) = from.filter(may_join) {
-                    let more = std::mem::take(&mut lifetimes[from]);
-                    lifetimes[to].extend(more);
-                    lifetimes[to].sort_by_key(|it| it.start);
+                    let parts = [from, to].map(|it| std::mem::take(&mut lifetimes[it]));
+                    lifetimes[to] = join(parts);
                     weights[to] += weights[from];
                     self.leaders[from] = to as u32;
                 } else {

@@ -169,6 +169,10 @@ impl Lowering<'_, '_> {
                 Part::word(Operand::Frame(self.reserve(size, alignment)?))
             }
             None => {
+                require(
+                    !self.attributes.probes_stack,
+                    "a probed variable-length array",
+                )?;
                 let size = self.multiply(count, count.with(layout.size));
                 let size = self.alu(Alu::Add, size, size.with(slack));
                 let size = self.round_up(size, 16);

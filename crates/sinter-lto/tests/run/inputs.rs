@@ -35,7 +35,9 @@ fn archive_members_are_loaded_on_demand() {
     for words in ["main.o libtwice.a", "-L . -ltwice main.o", "all.a"] {
         assert_eq!(
             scene
-                .run(&format!("{words} --sinter-stats=stats.json"))
+                .run(&format!(
+                    "{words} --sinter-tiers=1 --sinter-stats=stats.json"
+                ))
                 .run(),
             "102\n"
         );

@@ -99,6 +99,21 @@ fn gdb_sees_names_in_both_tiers() {
     assert_has(second, &["in main ()"]);
 }
 
+/// Loading it would take a third of the time before a program starts.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn only_the_helper_loads_llvm() {
+    let needs_llvm = |path| {
+        sinter_testkit::llvm("llvm-readelf")
+            .args(["-d", path])
+            .run()
+            .contains("libLLVM")
+    };
+    assert!(needs_llvm(env!("CARGO_BIN_EXE_sinter-llvm")));
+    assert!(!needs_llvm(env!("CARGO_BIN_EXE_sinter")));
+    assert!(!needs_llvm(env!("CARGO_BIN_EXE_sinter-ld")));
+}
+
 #[test]
 fn perf_gets_a_map() {
     let scene = Scene::new();
