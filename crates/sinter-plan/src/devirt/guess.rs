@@ -13,6 +13,7 @@ use crate::code::Value;
 use hashbrown::{HashMap, HashSet};
 use sinter_bitcode::codes::inst;
 use sinter_link::Id;
+use std::sync::{Arc, RwLock};
 
 /// With more points than this to choose from, none is likely.
 const MOST_POINTS: usize = 512;
@@ -26,6 +27,7 @@ const INTERFACE_SIZE: u64 = 8;
 pub struct Guesser<'g> {
     bodies: &'g Bodies<'g>,
     hierarchy: &'g Hierarchy<'g>,
+    fits: &'g Fits,
     body: &'g Body,
     calls: HashMap<Value, Vec<Call>>,
     /// The direct callees that each object is passed to.
@@ -33,23 +35,29 @@ pub struct Guesser<'g> {
 }
 
 /// What a call asks of a vtable.
-#[derive(PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Call {
     offset: i64,
     ty: Id,
     signature: Signature,
 }
 
+/// The points of the whole program that fit each kind of call. There are far fewer kinds than calls.
+#[derive(Debug, Default)]
+pub struct Fits(RwLock<HashMap<Call, Arc<[u32]>>>);
+
 impl<'g> Guesser<'g> {
     pub fn new(
         bodies: &'g Bodies<'g>,
         hierarchy: &'g Hierarchy<'g>,
+        fits: &'g Fits,
         body: &'g Body,
         sites: &[Site],
     ) -> Self {
         let mut guesser = Self {
             bodies,
             hierarchy,
+            fits,
             body,
             calls: HashMap::new(),
             takers: HashMap::new(),
@@ -112,7 +120,7 @@ impl<'g> Guesser<'g> {
                 }
                 _ => None,
             }
-            .unwrap_or_else(|| fitting(hierarchy.points_with_slot(offset, site.ty))),
+            .unwrap_or_else(|| fitting(&self.all_that_fit(&call))),
         };
         let is_one_of =
             |point: &Point, classes: &[u32]| point.classes.iter().any(|it| classes.contains(it));
@@ -153,6 +161,23 @@ impl<'g> Guesser<'g> {
             });
         }
         points
+    }
+
+    fn all_that_fit(&self, call: &Call) -> Arc<[u32]> {
+        let Fits(known) = self.fits;
+        if let Some(numbers) = known.read().expect("no guesser panics").get(call) {
+            return numbers.clone();
+        }
+        let mut numbers = self
+            .hierarchy
+            .points_with_slot(call.offset, call.ty)
+            .to_vec();
+        numbers.retain(|&number| self.fits(self.hierarchy.point(number), call));
+        narrow(&mut numbers, |number| {
+            self.fits_closely(self.hierarchy.point(number), call)
+        });
+        let mut known = known.write().expect("no guesser panics");
+        known.entry(call.clone()).or_insert(numbers.into()).clone()
     }
 
     fn most_basic(&self, classes: impl Iterator<Item = u32>) -> Option<u32> {
@@ -258,8 +283,12 @@ impl<'g> Guesser<'g> {
 }
 
 /// Keeps the points that pass a test, unless none does.
-fn narrow(points: &mut Vec<&Point>, test: impl Fn(&Point) -> bool) {
-    let passed: Vec<&Point> = points.iter().copied().filter(|point| test(point)).collect();
+fn narrow<P: Copy>(points: &mut Vec<P>, test: impl Fn(P) -> bool) {
+    let passed: Vec<P> = points
+        .iter()
+        .copied()
+        .filter(|&point| test(point))
+        .collect();
     if !passed.is_empty() {
         *points = passed;
     }

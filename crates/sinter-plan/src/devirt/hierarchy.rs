@@ -46,7 +46,7 @@ pub struct Class<'a> {
 }
 
 /// What the attributes of a method, or of a call, say of its C++ type.
-#[derive(Debug, Default, Clone, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
 pub struct Signature {
     /// The size of the class that declares it.
     pub this_size: Option<u64>,

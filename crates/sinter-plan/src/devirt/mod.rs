@@ -29,7 +29,7 @@ use crate::table::PerSymbol;
 use anchor::Anchors;
 use bodies::Bodies;
 use flow::Flow;
-use guess::Guesser;
+use guess::{Fits, Guesser};
 use hashbrown::HashMap;
 use hierarchy::Hierarchy;
 use outlook::{Certainty, Outlook};
@@ -152,21 +152,22 @@ impl<'a> Devirtualizer<'a> {
             return this;
         }
         this.hierarchy = Hierarchy::new(&this.bodies);
+        let fits = Fits::default();
         let functions: Vec<(Id, Calls)> = (analysis.liveness.symbols.par_iter())
             .filter(|&&id| {
                 analysis.facts[id].calls_indirectly
                     && !analysis.facts[id].traits.forbids_optimization()
             })
-            .filter_map(|&id| Some((id, this.examine(id)?)))
+            .filter_map(|&id| Some((id, this.examine(id, &fits)?)))
             .collect();
         this.functions.extend(functions);
         this
     }
 
-    fn examine(&self, function: Id) -> Option<Calls> {
+    fn examine(&self, function: Id, fits: &Fits) -> Option<Calls> {
         let body = self.bodies.get(function)?;
         let sites = site::find(&self.bodies, body);
-        let guesser = Guesser::new(&self.bodies, &self.hierarchy, body, &sites);
+        let guesser = Guesser::new(&self.bodies, &self.hierarchy, fits, body, &sites);
         let outlooks: Vec<_> = sites
             .iter()
             .map(|site| self.outlook(body, site, &guesser))
