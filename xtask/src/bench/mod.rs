@@ -11,11 +11,13 @@ mod link;
 mod locations;
 mod measure;
 mod merge;
+mod page;
 mod race;
 mod remote;
 mod report;
 mod sampling;
 mod speed;
+mod tenfold;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -26,7 +28,7 @@ use tempfile::TempDir;
 
 pub use remote::distribute;
 
-use crate::inputs::{Inputs, Location, Program};
+use crate::inputs::{Inputs, Location, Program, Variant};
 use crate::setup;
 use crate::sinter::{Choice, Sinter};
 
@@ -96,6 +98,20 @@ enum Area {
     Edit,
     /// Cached links, and builds in another folder, equal fresh links byte for byte
     Identity,
+    /// The report: what it adds to a cached link, its size, and the time that Chromium takes to open it
+    Report,
+    /// The report: the time that Chromium takes to open one of 100,000 functions
+    ReportScale,
+    /// Ten Xalans in one program: cold and cached links and the report, against one Xalan
+    Tenfold,
+    /// Ten Xalans in one program: a link with a profile, against one Xalan
+    TenfoldGuided,
+    /// Ten Xalans in one program: `sinter link` and the start of `sinter run`, against one Xalan
+    TenfoldTools,
+    /// Ten Xalans in one program: the link, against full LTO
+    TenfoldFull,
+    /// Ten Xalans in one program: the link, against ThinLTO
+    TenfoldThin,
     /// Variable locations: the solver's time and coverage, against LLVM's pass
     Locations,
     /// Variable locations: the memory that the solver adds, against LLVM's pass
@@ -178,6 +194,13 @@ pub fn run(options: &Options) -> Result<()> {
             Area::Counts => speed::instructions(&bench),
             Area::Edit => edit::relink(&bench),
             Area::Identity => edit::identity(&bench),
+            Area::Report => page::programs(&bench),
+            Area::Tenfold => bench.attempt(tenfold::links(&bench)),
+            Area::TenfoldGuided => bench.attempt(tenfold::guided(&bench)),
+            Area::TenfoldTools => bench.attempt(tenfold::tools(&bench)),
+            Area::ReportScale => bench.attempt(page::scale(&bench)),
+            Area::TenfoldFull => bench.attempt(tenfold::against(&bench, Variant::Full)),
+            Area::TenfoldThin => bench.attempt(tenfold::against(&bench, Variant::Thin)),
             Area::Locations => locations::programs(&bench),
             Area::GlobalMerge => globals::programs(&bench),
             Area::LocationMemory => locations::memory(&bench),

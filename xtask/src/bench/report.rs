@@ -21,6 +21,8 @@ pub enum Goal {
     Share(Option<f64>),
     /// Our figure over the peer's, where more is better.
     Multiple(Option<f64>),
+    /// Our figure over that for a smaller input, and the most that it should be.
+    Growth(f64),
 }
 
 /// Starts a table.
@@ -122,14 +124,14 @@ impl Goal {
         let pairs = ours.iter().zip(peer.iter().cycle());
         match self {
             Goal::Faster(_) => pairs.map(|(ours, peer)| peer / ours).collect(),
-            Goal::Share(_) | Goal::Multiple(_) => pairs.map(|(ours, peer)| ours / peer).collect(),
+            _ => pairs.map(|(ours, peer)| ours / peer).collect(),
         }
     }
 
     fn show(self, ratio: f64) -> String {
         match self {
-            Goal::Faster(_) | Goal::Multiple(_) => format!("{}x", digits(ratio)),
             Goal::Share(_) => format!("{:.1}%", ratio * 100.0),
+            _ => format!("{}x", digits(ratio)),
         }
     }
 
@@ -146,7 +148,7 @@ impl Goal {
     fn verdict(self, ratio: f64) -> String {
         let (sign, bound, is_met) = match self {
             Goal::Faster(Some(bound)) | Goal::Multiple(Some(bound)) => ('≥', bound, ratio >= bound),
-            Goal::Share(Some(bound)) => ('≤', bound, ratio <= bound),
+            Goal::Share(Some(bound)) | Goal::Growth(bound) => ('≤', bound, ratio <= bound),
             _ => return String::new(),
         };
         let outcome = if is_met { "met" } else { "MISSED" };

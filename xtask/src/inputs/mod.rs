@@ -3,6 +3,7 @@
 //! Under the benchmark folder, `src/PACKAGE` holds sources, and `PROGRAM/VARIANT` holds bitcode
 //! objects with two response files: `objects.rsp` lists the objects, `link.rsp` what else to link.
 
+mod copies;
 mod debian;
 pub mod edits;
 mod generated;
