@@ -24,5 +24,5 @@ pub use helper::{Helper, NEEDS_LLVM};
 pub use inlinings::{Ground, Inlining, Inlinings};
 pub use job::{Diagnostic, Job, Output, PlanSlice, Severity, Usage, VarLocationCounts};
 pub use options::{BlockSections, Emit, Options, Relocation, Remarks, VarLocations};
-pub use pool::{Jobserver, Pool, Report, Task};
+pub use pool::{Jobserver, Pool, Report, Task, peak_bytes};
 pub use tools::{SymbolTable, Tools};

@@ -53,7 +53,7 @@ pub fn serve() -> io::Result<()> {
                 .try_into()
                 .unwrap_or(cpu_reported);
             usage.cpu = cpu - std::mem::replace(&mut cpu_reported, cpu);
-            usage.peak_bytes = peak_bytes().unwrap_or(0);
+            usage.peak_bytes = sinter_job::peak_bytes();
         }
         if protocol::send(replies, &reply).is_err() {
             process::exit_now(0);
@@ -100,12 +100,4 @@ fn answer(request: Request) -> (Reply, Context) {
         }
     };
     (reply.unwrap_or_else(Reply::Failed), context)
-}
-
-fn peak_bytes() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }

@@ -2,7 +2,7 @@
 
 /** @typedef {[caller: number, call: Call]} Site */
 
-const OUTCOMES = ["inlined", "specialized", "called", "devirtualized", "indirect", "removed"];
+const OUTCOMES = ["inlined", "specialized", "called", "devirtualized", "indirect", "removed", "unknown"];
 
 /** @type {(reason: Reason) => HTMLElement} */
 const badge = ({ outcome }) => make(`span.badge.${outcome}`, outcome === "called" ? "not inlined" : outcome);

@@ -4,7 +4,7 @@
  * @typedef {object} Overview
  * @property {string} output
  * @property {string} version
- * @property {{wallSeconds: number, cpuSeconds: number, phases: Phase[], childPeakBytes: number}} measures
+ * @property {{wallSeconds: number, cpuSeconds: number, phases: Phase[]}} measures
  * @property {[name: string, seconds: number][]} planSteps
  * @property {Job[]} jobs
  * @property {{summary: string, changes: string[]}} cache

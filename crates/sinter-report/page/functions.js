@@ -77,12 +77,20 @@ async function functionView(number) {
   /** @type {(site: Site) => Content[]} */
   const callerCells = ([caller, call]) =>
     [call[0] === 0 && call[1] > 0 && String(call[1]), functionLink(caller), ...verdictCells(call, calls.reasons)];
+  /** @type {(shown: Call[]) => HTMLElement} */
+  const ownTable = (shown) => table([["Line", "number"], ["Callee"], ...verdictColumns()], shown, ownCells);
+  const ran = own.filter(([, , , runs]) => runs !== 0);
+  const holder = make("div", ownTable(ran.length > 0 ? ran : own));
+  if (ran.length > 0 && ran.length < own.length) {
+    const rest = make("button", `Also show ${counted(own.length - ran.length, "call")} that never ran`);
+    rest.onclick = () => holder.replaceChildren(ownTable(own));
+    holder.append(rest);
+  }
   const nesting = own.some(([depth]) => depth > 0) &&
     make("p.faint", "Indented under a call are its targets, or the calls in the copy that was inlined there.");
   return [
     functionFacts(index, details[index]),
-    own.length > 0 &&
-      section("Calls in it", nesting, table([["Line", "number"], ["Callee"], ...verdictColumns()], own, ownCells)),
+    own.length > 0 && section("Calls in it", nesting, holder),
     callers.length > 0 &&
       section("Calls of it", table([["Line", "number"], ["Caller"], ...verdictColumns()], callers, callerCells)),
   ];

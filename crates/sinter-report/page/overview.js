@@ -11,12 +11,11 @@ function tile(route, figure, text) {
 function tiles() {
   const { measures, jobs, functions, traces } = report;
   const hits = jobs.filter((job) => !job.usage).length;
-  const driver = measures.phases.at(-1)?.peakBytes ?? 0;
   const compiled = sum(functions, ([, , size]) => Number(size > 0));
   return make(
     "div.tiles",
     tile("time", seconds(measures.wallSeconds), `to link, with ${seconds(measures.cpuSeconds)} of CPU`),
-    tile("time", bytes(Math.max(driver, measures.childPeakBytes)), "in the largest process"),
+    tile("time", bytes(peaks().driver), "at most in the driver"),
     tile("cache", `${whole(hits)} of ${whole(jobs.length)}`, "Jobs came from the cache"),
     tile("overview", bytes(tree.root.bytes), `of code, in ${counted(compiled, "function")}`),
     traces.length > 0 &&

@@ -1,5 +1,7 @@
 // Where the link's time and memory went.
 
+const MOST_NAMED_LANES = 16;
+
 /** @type {Record<string, string>} */
 const STEPS = {
   find: "Finding and opening the inputs",
@@ -16,6 +18,12 @@ const STEPS = {
   report: "Gathering this report",
   write: "lld writes the output",
 };
+
+/** @type {() => {driver: number, worker: number}} */
+const peaks = () => ({
+  driver: report.measures.phases.at(-1)?.peakBytes ?? 0,
+  worker: report.jobs.reduce((most, job) => Math.max(most, job.usage?.peakBytes ?? 0), 0),
+});
 
 /** @type {(element: HTMLElement, start: number, length: number) => HTMLElement} */
 function onTimeline(element, start, length) {
@@ -65,7 +73,7 @@ function timeline() {
     "section",
     make("div.above-map", make("h2", "Timeline"), legend),
     make("div.lane", make("span", "Phases"), ...named),
-    ...lanes.map((lane) => lane.element),
+    make(lanes.length > MOST_NAMED_LANES ? "div.crowded" : "div", ...lanes.map((lane) => lane.element)),
     make("div.lane", ...ticks),
   );
 }
@@ -94,15 +102,13 @@ function phasesSection() {
 /** @returns {HTMLElement} */
 function workersSection() {
   const usages = report.jobs.flatMap((job) => job.usage ?? []);
-  const worker = usages.reduce((most, usage) => Math.max(most, usage.peakBytes), 0);
-  const { phases, childPeakBytes } = report.measures;
+  const { driver, worker } = peaks();
   const rows = [
     ["Parsing, in all Jobs", seconds(sum(usages, (usage) => usage.parse))],
     ["Optimizing", seconds(sum(usages, (usage) => usage.optimize))],
     ["Generating code", seconds(sum(usages, (usage) => usage.codegen))],
-    ["Peak memory of the driver, with its mapped inputs", bytes(phases.at(-1)?.peakBytes ?? 0)],
+    ["Peak memory of the driver, with its mapped inputs", bytes(driver)],
     ["Of the largest worker", worker ? bytes(worker) : "none ran"],
-    ["Of lld", childPeakBytes > 1.05 * worker ? bytes(childPeakBytes) : "no more"],
   ];
   return section("LLVM's time, and memory", table([["Part"], ["", "number"]], rows, (row) => row));
 }

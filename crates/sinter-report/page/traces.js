@@ -39,11 +39,13 @@ function tracesView() {
     return [section(title, make("p.faint", `${lack} They come from the runs of a link with --sinter-profile-generate.`))];
   }
   const traces = report.traces.map((trace, at) => {
+    const first = trace.lines.find((step) => step.line) ?? trace.lines[0];
+    const [name, file] = report.functions[first.function];
     const summary = make(
       "summary",
       make("b", percent(trace.share)),
       " of the run, from ",
-      make("span.name", shortName(report.functions[trace.lines[0].function][0])),
+      make("span.name", `${shortName(name)}, ${placeIn(file, first.line)}`),
       make("span.faint", ` · ${counted(trace.starts, "start")}, ${percent(trace.completions / trace.starts)} reach the end`),
     );
     const details = make("details", summary, traceLines(trace));

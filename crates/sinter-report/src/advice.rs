@@ -88,6 +88,12 @@ fn for_optimizing(list: &mut List, findings: &Findings, setup: &Setup) {
         text,
     );
 
+    let text = format!(
+        "The program checks assertions: it has {} of __assert_fail.",
+        counted(census.assertions, "call")
+    );
+    list.add(census.assertions > 0, SPEED, "-DNDEBUG", text);
+
     const PROFILE: &str = "--sinter-profile-generate=DIR\n--sinter-profile-use=DIR";
     let Some(share) = stats.profile else {
         let text = format!(
@@ -125,8 +131,8 @@ fn for_calls(list: &mut List, census: &Census, setup: &Setup) {
 
     let is_open = !is_off && census.has_vtables && calls.indirect + calls.guarded > 0;
     let text = format!(
-        "No virtual call names its class, so targets are guessed from slots and signatures. That \
-         leaves {} and {}.",
+        "No virtual call names its class, which hides what it can reach. The program is left with \
+         {} and {}.",
         counted(calls.indirect, "indirect call"),
         counted(calls.guarded, "guarded call"),
     );

@@ -135,6 +135,22 @@ fn pair<'c>(
         };
         rows.push((call, why));
     }
+    // A pass may have merged a call's place with another's.
+    let mut left: HashMap<u32, Vec<usize>> = HashMap::new();
+    for index in (0..choices.len())
+        .rev()
+        .filter(|&it| !is_paired[it] && choices[it].place.0 == 0)
+    {
+        left.entry(choices[index].callee).or_default().push(index);
+    }
+    for (call, why) in &mut rows {
+        if let (Some(Handling::Left { sight, .. }), None) = (why.handling, why.verdict)
+            && sight == Sight::Visible
+            && let Some(index) = call.2.and_then(|callee| left.get_mut(&callee)?.pop())
+        {
+            (why.verdict, is_paired[index]) = (Some(choices[index].verdict), true);
+        }
+    }
     // The inliner refuses a call again each time that it comes back to it.
     let key = |choice: &Choice<'c>| (choice.callee, choice.place, choice.verdict);
     let (paired, others) = (choices.iter().zip(is_paired)).partition::<Vec<_>, _>(|it| it.1);

@@ -38,6 +38,7 @@ pub(crate) struct Census {
     pub unoptimized: usize,
     pub with_lines: usize,
     pub roots: usize,
+    pub assertions: usize,
     pub has_vtables: bool,
     pub has_type_tests: bool,
     pub calls: Tally,
@@ -125,6 +126,11 @@ impl Findings {
         }
         (this.calls, this.census.calls) = calls::explain(&explainer, &roster, &choices);
         this.calls.rows.resize_with(this.functions.len(), Vec::new);
+        let failure = (0..)
+            .zip(&roster.functions)
+            .find(|it| it.1.name == b"__assert_fail");
+        let callees = this.calls.rows.iter().flatten().filter_map(|call| call.2);
+        this.census.assertions = failure.map_or(0, |it| callees.filter(|&to| to == it.0).count());
         this.traces = traces::list(&explainer, &roster);
         if let Some(history) = history {
             let reads_files: Vec<bool> = watched.iter().map(|job| job.reads_files).collect();

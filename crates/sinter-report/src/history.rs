@@ -140,8 +140,8 @@ fn spell(value: &Value) -> String {
 }
 
 impl History {
-    /// Reads the last link's note and leaves this one's. `stamps` are the pool's.
-    pub fn update(
+    /// Reads the last link's note and makes this one's. `stamps` are the pool's.
+    pub fn new(
         cache: &Cache,
         output: &Path,
         settings: Settings,
@@ -167,8 +167,11 @@ impl History {
             jobs: plan.partitions().par_iter().enumerate().map(job).collect(),
         };
         drop(known);
-        // The pool has warned of a cache that takes nothing, and one that is read-only still serves.
-        let _ = cache.leave_note(output, &now);
         Self { now, before }
+    }
+
+    pub fn save(&self, cache: &Cache, output: &Path) {
+        // The pool has warned of a cache that takes nothing, and one that is read-only still serves.
+        let _ = cache.leave_note(output, &self.now);
     }
 }

@@ -11,8 +11,6 @@ pub struct Measures {
     pub wall_seconds: f64,
     pub cpu_seconds: f64,
     pub phases: Vec<Phase>,
-    /// Of the largest process that the link started.
-    pub child_peak_bytes: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -79,7 +77,7 @@ pub struct Call(pub u8, pub u32, pub Option<u32>, pub Option<u64>, pub u32);
 pub struct Reason {
     pub outcome: Outcome,
     /// A few words, by which calls are grouped.
-    pub cause: &'static str,
+    pub cause: String,
     pub text: String,
 }
 
@@ -92,6 +90,7 @@ pub enum Outcome {
     Devirtualized,
     Indirect,
     Removed,
+    Unknown,
 }
 
 #[derive(Debug, Serialize)]
@@ -153,7 +152,7 @@ pub struct Trace {
 pub struct TraceLine {
     pub function: u32,
     pub depth: u32,
-    /// Without debug info there is only the block.
+    /// Without debug info, or in what the compiler made, there is only the block.
     pub line: Option<u32>,
     pub block: u32,
     /// Empty if the file can't be read.

@@ -6,7 +6,7 @@ use sinter_plan::explain::{Handling, Obstacle, Sight};
 use sinter_plan::guided::Refusal;
 
 use crate::model::{Outcome, Reason};
-use crate::text::readable;
+use crate::text::{capitalized, readable};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Why<'w> {
@@ -26,10 +26,11 @@ const TOO_LARGE: &str = "The callee is too large";
 const FORBIDDEN: &str = "An attribute or the callee's code forbids it";
 const UNOPTIMIZED: &str = "Compiled without optimization";
 const REPLACEABLE: &str = "The callee can be replaced at run time";
+const TOO_RARE: &str = "It runs too rarely for its size";
 const COLD: &str = "The caller is cold";
 
-fn reason(outcome: Outcome, cause: &'static str, text: impl Into<String>) -> Reason {
-    let text = text.into();
+fn reason(outcome: Outcome, cause: &str, text: impl Into<String>) -> Reason {
+    let (cause, text) = (cause.into(), text.into());
     Reason {
         outcome,
         cause,
@@ -52,7 +53,7 @@ impl Why<'_> {
             } => devirtualized(technique, evidence, has_fallback),
             Handling::Indirect(Some(refusal)) => {
                 let text = format!("It stays indirect, since {refusal}.");
-                reason(Outcome::Indirect, "Refused by the planner", text)
+                reason(Outcome::Indirect, &capitalized(&refusal.to_string()), text)
             }
             Handling::Indirect(None) => reason(
                 Outcome::Indirect,
@@ -66,9 +67,9 @@ impl Why<'_> {
                 is_forecast,
             } => {
                 let part = if is_hot_part {
-                    "its hot part"
+                    "the callee's hot part"
                 } else {
-                    "all of it"
+                    "the callee"
                 };
                 let (outcome, what) = match stays_apart {
                     true => (Outcome::Specialized, "gave the call its own copy of"),
@@ -84,9 +85,11 @@ impl Why<'_> {
                         "The profile shows that it pays",
                     ),
                 };
-                let text = format!(
-                    "{ground}, so the planner {what} {part}, for about {bytes} more bytes."
-                );
+                let cost = match bytes {
+                    0 => "which adds no code".into(),
+                    _ => format!("for about {bytes} more bytes"),
+                };
+                let text = format!("{ground}, so the planner {what} {part}, {cost}.");
                 reason(outcome, cause, text)
             }
             Handling::Left {
@@ -102,7 +105,7 @@ impl Why<'_> {
             sight,
             Sight::Outside | Sight::NeverCalled | Sight::Replaceable
         );
-        let planner = refusal.filter(|_| has_body).and_then(refused);
+        let planner = refusal.filter(|_| has_body).map(refused);
         let is_inlined = self.verdict.is_some_and(|verdict| verdict.is_inlined);
         let mut last = match self.verdict {
             _ if is_kept && !is_inlined && planner.is_some() => {
@@ -114,7 +117,7 @@ impl Why<'_> {
         if let Some((cause, text)) = planner {
             last.text = format!("The planner left it, since {text}. {}", last.text);
             if last.outcome == Outcome::Called && last.cause != FORBIDDEN {
-                last.cause = cause;
+                last.cause = cause.into();
             }
         }
         last
@@ -166,9 +169,10 @@ fn unseen(sight: Sight) -> Reason {
     };
     match sight {
         Sight::Visible => reason(
-            Outcome::Removed,
-            "Before LLVM's inliner",
-            "LLVM's inliner never came to it: an earlier pass removed it, or no inliner ran.",
+            Outcome::Unknown,
+            "LLVM's inliner said nothing of it",
+            "LLVM's inliner said nothing of it: an earlier pass removed it, it is in a \
+             specialized copy, or no inliner ran.",
         ),
         Sight::NeverCalled => reason(
             Outcome::Removed,
@@ -177,7 +181,7 @@ fn unseen(sight: Sight) -> Reason {
         ),
         Sight::Outside => called(
             "The callee is not bitcode",
-            "The callee is in a library or an object that wasn't compiled with -flto.",
+            "The callee is native code, from a library or an object without bitcode.",
         ),
         Sight::Replaceable => called(
             REPLACEABLE,
@@ -211,9 +215,12 @@ fn unseen(sight: Sight) -> Reason {
     }
 }
 
-fn refused(refusal: Refusal) -> Option<(&'static str, String)> {
-    let (cause, text) = match refusal {
-        Refusal::NoBody => return None,
+fn refused(refusal: Refusal) -> (&'static str, String) {
+    match refusal {
+        Refusal::NoBody => (
+            FORBIDDEN,
+            "an alias, assembly or a label's address ties the callee to its place".into(),
+        ),
         Refusal::NeverRan => ("It never ran", "it never ran here".into()),
         Refusal::NoCounts => (
             "The profile lacks the callee",
@@ -241,21 +248,24 @@ fn refused(refusal: Refusal) -> Option<(&'static str, String)> {
             TOO_LARGE,
             format!("the callee is too large, at about {bytes} bytes"),
         ),
+        Refusal::TooRare { bytes, percent: 0 } => (
+            TOO_RARE,
+            format!("it runs far too rarely to pay for about {bytes} bytes"),
+        ),
         Refusal::TooRare { bytes, percent } => (
-            "It runs too rarely for its size",
-            format!("it runs {percent}% as often as would pay for about {bytes} bytes"),
+            TOO_RARE,
+            format!("it has only {percent}% of the runs that would pay for about {bytes} bytes"),
         ),
         Refusal::NoRoom => (
             "The caller has no room",
             "the caller has grown as much as one function may".into(),
         ),
         Refusal::NoFuel => ("Out of fuel", "--sinter-fuel ran out".into()),
-    };
-    Some((cause, text))
+    }
 }
 
 fn devirtualized(technique: Technique, evidence: Evidence, has_fallback: bool) -> Reason {
-    let (cause, how) = match technique {
+    let (name, how) = match technique {
         Technique::Flow => ("flow", "Everything that can reach it is known"),
         Technique::ClosedClass => ("closed-class", "Its class can have no other subclasses"),
         Technique::Patch => ("patch", "It is direct until a library is loaded"),
@@ -282,6 +292,7 @@ fn devirtualized(technique: Technique, evidence: Evidence, has_fallback: bool) -
     } else {
         ""
     };
-    let text = format!("{how} ({cause}). The targets come from {source}.{rest}");
-    reason(Outcome::Devirtualized, cause, text)
+    let how = format!("{how} ({name})");
+    let text = format!("{how}. The targets come from {source}.{rest}");
+    reason(Outcome::Devirtualized, &how, text)
 }

@@ -28,7 +28,7 @@ pub fn list(explainer: &Explainer, roster: &Roster) -> Vec<Trace> {
             // The compiler makes blocks that belong to no line.
             let enters = lines.last().is_none_or(|last| last.depth != stretch.depth);
             if numbers.is_empty() && (source.line == 0 || enters) {
-                numbers.push(Some(source.line).filter(|&line| line > 0));
+                numbers.push(None);
             }
             for line in numbers {
                 let last = lines.last().map(|last| (last.depth, last.line));

@@ -11,6 +11,11 @@ pub(super) fn estimate(bitcode_bytes: usize) -> u64 {
     IDLE_WORKER + 24 * bitcode_bytes as u64
 }
 
+/// The most that this process has held. `getrusage` would count what it was before `exec`.
+pub fn peak_bytes() -> u64 {
+    field("/proc/self/status".as_ref(), "VmHWM:").map_or(0, |kib| kib << 10)
+}
+
 /// The least of what the machine and each cgroup around this process have left.
 pub(super) fn available() -> u64 {
     available_under(Path::new("/")).unwrap_or(u64::MAX)

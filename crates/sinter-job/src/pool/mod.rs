@@ -30,6 +30,7 @@ use crate::helper::Process;
 use crate::remote::{Batch, Distributor, RemoteCounts};
 use crate::{BoxError, Cache, Error, Helper, Job, Options, Output};
 use lane::{Lane, Link, Role};
+pub use memory::peak_bytes;
 use queue::Queue;
 use slots::{Lock, Slots};
 

@@ -132,9 +132,11 @@ impl<'a> Compiler<'a> {
             let mut compiled = self.run(plan, linked, scratch, &watch)?;
             let stamps = &compiled.report.stamps;
             let history = cache.filter(|_| !stamps.is_empty()).map(|cache| {
-                let _running = self.running.lock();
                 let settings = Settings::new(&self.options.job, &plan_options);
-                History::update(cache, self.output, settings, stamps, (plan, &watch))
+                let history = History::new(cache, self.output, settings, stamps, (plan, &watch));
+                let _running = self.running.lock();
+                history.save(cache, self.output);
+                history
             });
             clock.lap("compile");
             if has_page {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde_json::{Map, Value, json};
-use sinter_job::Usage;
+use sinter_job::{Usage, peak_bytes};
 use sinter_report::Measures;
 
 use super::compile::Compiled;
@@ -54,7 +54,7 @@ impl Clock {
             name,
             start,
             length,
-            peak_bytes: used(UsageWho::RUSAGE_SELF).map_or(0, |(_, bytes)| bytes),
+            peak_bytes: peak_bytes(),
         });
     }
 
@@ -63,7 +63,6 @@ impl Clock {
     }
 
     pub fn measures(&self) -> Result<Measures> {
-        let (children_cpu, child_peak_bytes) = used(UsageWho::RUSAGE_CHILDREN)?;
         let phase = |phase: &Phase| sinter_report::Phase {
             name: phase.name,
             start: phase.start.as_secs_f64(),
@@ -72,9 +71,8 @@ impl Clock {
         };
         Ok(Measures {
             wall_seconds: self.start.elapsed().as_secs_f64(),
-            cpu_seconds: used(UsageWho::RUSAGE_SELF)?.0 + children_cpu,
+            cpu_seconds: used(UsageWho::RUSAGE_SELF)?.0 + used(UsageWho::RUSAGE_CHILDREN)?.0,
             phases: self.phases.iter().map(phase).collect(),
-            child_peak_bytes,
         })
     }
 }
@@ -100,7 +98,7 @@ pub fn write(
     let Some(path) = &options.stats else {
         return Ok(());
     };
-    let (own_cpu, own_bytes) = used(UsageWho::RUSAGE_SELF)?;
+    let (own_cpu, _) = used(UsageWho::RUSAGE_SELF)?;
     let (children_cpu, child_bytes) = used(UsageWho::RUSAGE_CHILDREN)?;
     let cpu = own_cpu + children_cpu;
     let outside_jobs = clock.phases.iter().filter(|phase| phase.name != COMPILE);
@@ -122,7 +120,7 @@ pub fn write(
         "phase_seconds": phases,
         "plan_seconds": steps,
         "peak_bytes": {
-            "driver": own_bytes,
+            "driver": peak_bytes(),
             "largest_worker": usages().map(|usage| usage.peak_bytes).max().unwrap_or(0),
             "largest_child": child_bytes,
         },

@@ -132,9 +132,11 @@ int main(int argc, char **) {
         sum += churn(sum + i) + shape->area();
     if (argc > 5) sum += churn(hook());
     printf(\"%ld\\n\", sum);
+    assert(argc < 9);
 }
 ";
-const HEADER: &str = "struct Shape { virtual int area() = 0; };
+const HEADER: &str = "#include <cassert>
+struct Shape { virtual int area() = 0; };
 Shape *make(int); int tiny(int), pinned(int); long churn(long); extern int (*hook)();
 ";
 const LIBRARY: &str = "#include <dlfcn.h>
@@ -170,6 +172,7 @@ fn calls_have_their_reasons_even_from_the_cache() {
     );
     has(&overview, &["1 of 1", "came from the cache"]);
     has(&overview, &["--sinter-profile-use", "no profile"]);
+    has(&overview, &["-DNDEBUG", "1 call of"]);
     lacks(&overview, "--thinlto-cache-dir");
     let main = project.function("main");
     has(&main, &["4 tiny(int)", "LLVM inlined it", "threshold"]);
@@ -187,7 +190,7 @@ fn calls_have_their_reasons_even_from_the_cache() {
             "nothing in the program suggests",
         ],
     );
-    has(&main, &["10 printf not inlined", "-flto"]);
+    has(&main, &["10 printf not inlined", "native code"]);
     let tiny = project.click("tiny(int)");
     has(&tiny, &["LLVM inlined or removed every call"]);
     has(&tiny, &["4 main inlined"]);
@@ -322,8 +325,13 @@ fn a_profile_gives_heat_traces_and_the_planners_reasons() {
     let main = project.function("main");
     has(
         &main,
-        &["8 churn(long) 3,000,000 inlined", "the planner inlined"],
+        &[
+            "8 churn(long) 3,000,000 inlined",
+            "the planner inlined the callee",
+        ],
     );
+    lacks(&main, "9 churn");
+    let main = project.after("document.querySelector('button:not([hidden])').click()");
     has(&main, &["9 churn(long) 0 not inlined", "never ran"]);
     has(
         &main,

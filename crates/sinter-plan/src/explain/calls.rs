@@ -112,6 +112,19 @@ impl Explainer<'_> {
     }
 }
 
+/// The blocks that can be reached without these edges.
+fn copied_blocks(code: &Code, restarts: &[u32]) -> Vec<bool> {
+    let (mut is_copied, mut pending) = (vec![false; code.blocks.len()], vec![0]);
+    while let Some(block) = pending.pop() {
+        if !std::mem::replace(&mut is_copied[block], true) {
+            let edges = code.blocks[block].edges.clone();
+            let kept = edges.filter(|edge| restarts.binary_search(edge).is_err());
+            pending.extend(kept.map(|edge| code.edges[edge as usize] as usize));
+        }
+    }
+    is_copied
+}
+
 impl Lister<'_> {
     fn list(&mut self, copy: &Copy<'_>) {
         let (plan, program) = (self.explainer.plan, self.explainer.program);
@@ -127,7 +140,11 @@ impl Lister<'_> {
         let is_counted =
             self.account.is_some() && !is_forecast || weights.is_some_and(|it| it.entry == 0);
 
-        for site in 0..code.sites.len() as u32 {
+        let is_copied = copied_blocks(&code, copy.frame.map_or(&[], |frame| &frame.restarts));
+
+        for site in
+            (0..code.sites.len() as u32).filter(|&it| is_copied[code.site(it).block as usize])
+        {
             let instruction = code.site(site);
             let entries = self.account.map_or(&[][..], |it| it.at(copy.node, site));
             let call = |depth, callee, entry: Option<&Entry>, handling| Call {

@@ -24,6 +24,8 @@ pub struct Explainer<'p> {
     /// Each definition's home, or else the first partition that has a copy.
     hosts: PerSymbol<Option<u32>>,
     is_live: PerSymbol<bool>,
+    /// The trees' shares are estimates, and may add up to more than their functions' own.
+    tree_scale: f64,
 }
 
 #[derive(Debug, Clone)]
@@ -83,10 +85,17 @@ impl<'p> Plan<'p> {
         }
         let mut is_live = PerSymbol::filled(program, false);
         (self.analysis.liveness.symbols.iter()).for_each(|&id| is_live[id] = true);
+        let evidence = self.matched.as_ref().map(Matched::evidence);
+        let accounts = &self.improvements.rewrites.accounts;
+        let shares = program
+            .symbol_ids()
+            .filter_map(|id| Some((evidence.as_ref()?.work(id)?.1, accounts.get(&id)?.share)));
+        let (own, trees) = shares.fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
         Explainer {
+            tree_scale: f64::min(own / trees, 1.0),
             plan: self,
             program,
-            evidence: self.matched.as_ref().map(Matched::evidence),
+            evidence,
             hosts,
             is_live,
         }
@@ -137,7 +146,10 @@ impl<'p> Explainer<'p> {
             work: work.map(|(entries, own_share)| Work {
                 entries,
                 own_share,
-                compiled_share: rewrites.accounts.get(&id).map_or(own_share, |it| it.share),
+                compiled_share: rewrites
+                    .accounts
+                    .get(&id)
+                    .map_or(own_share, |it| it.share * self.tree_scale),
             }),
             is_unoptimized: analysis.facts[id].traits.forbids_optimization(),
             is_root: analysis.standings[id].is_root,
