@@ -36,7 +36,6 @@ pub mod misc {
     pub const VALUE_NAME: u32 = 1;
     pub const BLOCK_NAME: u32 = 2;
     pub const INFO_TARGET: u32 = 1;
-    pub const SUMMARY_FLAGS: u32 = 20;
 }
 
 /// Records directly inside a module block.

@@ -26,8 +26,6 @@ mod header {
 
 /// A symbol is its name, its IR name, the index of its comdat and these flags.
 mod flag {
-    pub const VISIBILITY: u32 = 3;
-    pub const HIDDEN: u32 = 1;
     /// The next entry of the list of extras is this symbol's.
     pub const HAS_EXTRA: u32 = 1 << 2;
     pub const UNDEFINED: u32 = 1 << 3;
@@ -66,10 +64,6 @@ pub struct Symbol<'a> {
 impl Symbol<'_> {
     pub fn is_undefined(&self) -> bool {
         self.flags & flag::UNDEFINED != 0
-    }
-
-    pub fn is_hidden(&self) -> bool {
-        self.flags & flag::VISIBILITY == flag::HIDDEN
     }
 
     /// It is in `llvm.used` or `llvm.compiler.used`, module assembly refers to it, or code

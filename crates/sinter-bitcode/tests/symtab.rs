@@ -51,11 +51,11 @@ fn a_table_and_its_stub_list_what_llvm_lists() {
     assert_eq!(table.dependent_libraries, [b"wanted"; 2]);
     let traits = |name: &[u8]| {
         let symbol = table.symbols.iter().find(|one| one.name == name).unwrap();
-        [symbol.is_assembly(), symbol.is_used(), symbol.is_hidden()]
+        [symbol.is_assembly(), symbol.is_used()]
     };
-    assert_eq!(traits(b"from_assembly"), [true, false, false]);
-    assert_eq!(traits(b"to_assembly"), [true, true, false]);
-    assert_eq!(traits(b"kept"), [false, true, true]);
+    assert_eq!(traits(b"from_assembly"), [true, false]);
+    assert_eq!(traits(b"to_assembly"), [true, true]);
+    assert_eq!(traits(b"kept"), [false, true]);
 
     for (stub, expected) in [(table.stub(), expected), (table.empty_stub(), vec![])] {
         let again = SymbolTable::read(&stub).unwrap().unwrap();

@@ -4,6 +4,7 @@
 //! on the selection's contents alone. Then tables, metadata and bodies are encoded in parallel.
 
 mod bodies;
+mod contents;
 mod globals;
 mod metadata;
 mod reach;
@@ -13,7 +14,7 @@ mod tables;
 pub use selection::{Everything, NamedMetadata, Selection};
 
 use crate::{Error, Program, Result};
-use reach::Contents;
+use contents::Contents;
 use sinter_bitcode::codes::{block, module};
 use sinter_bitcode::stream::Writer;
 use sinter_bitcode::{VERSIONS, file};
