@@ -263,8 +263,25 @@ pub mod attribute {
 
 /// Cast opcodes.
 pub mod cast {
+    pub const TRUNCATE: u32 = 0;
+    pub const ZERO_EXTEND: u32 = 1;
+    pub const SIGN_EXTEND: u32 = 2;
     pub const POINTER_TO_INTEGER: u32 = 9;
     pub const INTEGER_TO_POINTER: u32 = 10;
     pub const BITCAST: u32 = 11;
     pub const ADDRESS_SPACE: u32 = 12;
+}
+
+/// The opcodes of binary operations.
+pub mod binary {
+    /// With the remainders.
+    pub const DIVISIONS: std::ops::RangeInclusive<u64> = 3..=6;
+    pub const AND: u64 = 10;
+    pub const OR: u64 = 11;
+}
+
+/// The predicates of comparisons of integers and pointers.
+pub mod predicate {
+    pub const EQUAL: u64 = 32;
+    pub const NOT_EQUAL: u64 = 33;
 }

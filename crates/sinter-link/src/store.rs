@@ -315,6 +315,12 @@ impl<'b> Store<'b> {
         )
     }
 
+    /// Whether a section or a kind of metadata, say, has this name.
+    pub fn is_named(&self, id: Id, name: &[u8]) -> bool {
+        let letters = name.iter().map(|&letter| u32::from(letter));
+        (self.get(id)).is_some_and(|record| record.words().iter().copied().eq(letters))
+    }
+
     /// The operands of a metadata tuple, distinct or not.
     pub fn tuple(&self, id: Id) -> Option<Record<'_>> {
         self.get_as(id, Space::Metadata, metadata::TUPLE)

@@ -5,9 +5,7 @@
 //! part of it has. Modules that agree on those are of one *kind*, and kinds share no partition.
 
 use hashbrown::HashMap;
-use sinter_link::{Id, Program};
-
-pub const LIST: &[u8] = b"llvm.module.flags";
+use sinter_link::{Id, NamedMetadata, Program};
 
 /// How the names of the flags that belong to one file start.
 const OF_ONE_FILE: [&[u8]; 8] = [
@@ -40,7 +38,9 @@ impl Flags {
         let name = |flag: Id| program.string(program.store().tuple(flag)?.reference(1)?);
         let of_module = |module: u32| {
             let lists = program.named_metadata_of(module);
-            lists.filter(|list| list.0 == LIST).flat_map(|list| list.1)
+            lists
+                .filter(|list| list.0 == NamedMetadata::FLAGS)
+                .flat_map(|list| list.1)
         };
         let modules = 0..program.module_count();
         let says = |module, flag| of_module(module).any(|it| name(it) == Some(flag));

@@ -195,11 +195,7 @@ impl Visitor for Digester<'_> {
         // A loop's properties are a distinct tuple that starts with itself.
         let names_loop = std::mem::replace(
             &mut self.in_loop_attachment,
-            space == Space::MetadataKind
-                && self
-                    .store
-                    .get(id)
-                    .is_some_and(|kind| kind.letters() == b"llvm.loop"),
+            space == Space::MetadataKind && self.store.is_named(id, b"llvm.loop"),
         );
         if let Some(tuple) = self
             .store

@@ -13,8 +13,6 @@ use hashbrown::{HashMap, HashSet};
 use sinter_bitcode::codes::{constant, metadata, ty};
 use sinter_bitcode::schema::Space;
 
-const UNIT_LIST: &[u8] = b"llvm.dbg.cu";
-
 struct Search<'p, S> {
     contents: Contents<'p>,
     selection: &'p S,
@@ -161,13 +159,16 @@ impl<'p, S: Selection> Search<'p, S> {
     }
 
     fn list_units(&self, named: &mut Vec<NamedMetadata>) {
-        if !self.units.is_empty() && !named.iter().any(|list| list.name == UNIT_LIST) {
+        if !self.units.is_empty() && !named.iter().any(|list| list.name == NamedMetadata::UNITS) {
             named.push(NamedMetadata {
-                name: UNIT_LIST.to_vec(),
+                name: NamedMetadata::UNITS.to_vec(),
                 nodes: Vec::new(),
             });
         }
-        if let Some(list) = named.iter_mut().find(|list| list.name == UNIT_LIST) {
+        if let Some(list) = named
+            .iter_mut()
+            .find(|list| list.name == NamedMetadata::UNITS)
+        {
             let listed: HashSet<Id> = list.nodes.iter().copied().collect();
             list.nodes
                 .extend(self.units.iter().filter(|unit| !listed.contains(*unit)));

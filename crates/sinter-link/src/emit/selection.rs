@@ -9,6 +9,11 @@ pub struct NamedMetadata {
     pub nodes: Vec<Id>,
 }
 
+impl NamedMetadata {
+    pub const FLAGS: &[u8] = b"llvm.module.flags";
+    pub const UNITS: &[u8] = b"llvm.dbg.cu";
+}
+
 /// A view of the program. The `store` that a method is given takes any new records it needs.
 ///
 /// Metadata keeps no symbol alive: where it mentions one that nothing else in the output does, it

@@ -3,12 +3,10 @@
 use super::Program;
 use crate::error::quoted;
 use crate::store::Operand;
-use crate::{Error, Id, Result};
+use crate::{Error, Id, NamedMetadata, Result};
 use hashbrown::{HashMap, HashSet};
 use sinter_bitcode::codes::metadata;
 use sinter_bitcode::schema::Space;
-
-pub const NAME: &[u8] = b"llvm.module.flags";
 
 /// ThinLTO never merges modules, so its users may have conflicts in these. They only inform
 /// optimizations, which do without them.
@@ -77,7 +75,7 @@ impl Program<'_> {
         for module in self.loaded_modules() {
             let Some((_, nodes)) = self
                 .named_metadata_of(module)
-                .find(|(name, _)| *name == NAME)
+                .find(|(name, _)| *name == NamedMetadata::FLAGS)
             else {
                 continue;
             };

@@ -259,7 +259,7 @@ impl<'a> Program<'a> {
         let mut seen: HashSet<(usize, Id)> = HashSet::new();
         for (name, nodes) in modules
             .flat_map(|module| self.named_metadata_of(module))
-            .filter(|(name, _)| *name != flags::NAME)
+            .filter(|(name, _)| *name != NamedMetadata::FLAGS)
         {
             let position = *positions.entry(name).or_insert_with(|| {
                 lists.push(NamedMetadata {
@@ -274,7 +274,7 @@ impl<'a> Program<'a> {
         }
         if !self.flags.is_empty() {
             lists.push(NamedMetadata {
-                name: flags::NAME.to_vec(),
+                name: NamedMetadata::FLAGS.to_vec(),
                 nodes: self.flags.clone(),
             });
         }

@@ -180,7 +180,7 @@ impl Code {
     /// The node of an instruction's metadata of a kind such as `tbaa`.
     pub fn attachment(&self, program: &Program<'_>, instruction: u32, kind: &[u8]) -> Option<Id> {
         let first = (self.attachments).partition_point(|&(at, ..)| at < instruction);
-        let is_kind = |id| (program.store().get(id)).is_some_and(|name| name.letters() == kind);
+        let is_kind = |id| program.store().is_named(id, kind);
         let own = self.attachments[first..].iter();
         own.take_while(|&&(at, ..)| at == instruction)
             .find_map(|&(_, id, node)| is_kind(id).then_some(node))

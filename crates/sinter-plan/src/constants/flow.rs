@@ -1,6 +1,6 @@
 //! A function reduced to what decides its calls, its stores to variables and its branches.
 
-use sinter_bitcode::codes::{block, constant, inst};
+use sinter_bitcode::codes::{binary, block, cast, constant, inst};
 use sinter_bitcode::schema::body::Visitor;
 use sinter_bitcode::schema::{Space, signed};
 use sinter_link::{Body, Id, Program};
@@ -171,11 +171,6 @@ impl Reader<'_> {
 
     /// `own` is the number of the instruction's own value.
     fn step(&self, code: u32, operands: &[u64], own: u32) -> Option<Step> {
-        const AND: u64 = 10;
-        const OR: u64 = 11;
-        const TRUNCATE: u64 = 0;
-        const ZERO_EXTEND: u64 = 1;
-        const SIGN_EXTEND: u64 = 2;
         // A forward reference is followed by its type, which moves the operands after it.
         if self.values.iter().any(|&value| value >= own) {
             return None;
@@ -193,10 +188,13 @@ impl Reader<'_> {
                 predicate,
                 operands: [known(0)?, known(1)?],
             },
-            (inst::BINARY, [_, _, AND, ..]) => Step::And(pair()?),
-            (inst::BINARY, [_, _, OR, ..]) => Step::Or(pair()?),
-            (inst::CAST, [_, _, ZERO_EXTEND | SIGN_EXTEND, ..]) => Step::Widen(known(0)?),
-            (inst::CAST, [_, _, TRUNCATE, ..]) => Step::Narrow(known(0)?),
+            (inst::BINARY, [_, _, binary::AND, ..]) => Step::And(pair()?),
+            (inst::BINARY, [_, _, binary::OR, ..]) => Step::Or(pair()?),
+            (inst::CAST, &[_, _, opcode, ..]) => match opcode as u32 {
+                cast::ZERO_EXTEND | cast::SIGN_EXTEND => Step::Widen(known(0)?),
+                cast::TRUNCATE => Step::Narrow(known(0)?),
+                _ => return None,
+            },
             (inst::SELECT, _) => Step::Select {
                 condition: self.operand(2),
                 choices: pair()?,

@@ -14,9 +14,8 @@ use sinter_bitcode::codes::metadata;
 use sinter_bitcode::schema::Space;
 use sinter_bitcode::schema::tables::debug::{self, composite, unit, variable};
 use sinter_link::store::{Record, Store};
-use sinter_link::{Id, Program, SparseMap};
+use sinter_link::{Id, NamedMetadata, Program, SparseMap};
 
-pub const UNIT_LIST: &[u8] = b"llvm.dbg.cu";
 const CLASS_TAGS: [u64; 3] = [0x02, 0x13, 0x17];
 /// Scopes are followed no further than this, since damaged input may have them in a cycle.
 const SCOPE_DEPTH: usize = 1000;
@@ -125,7 +124,7 @@ impl Survey {
         for module in program.loaded_modules() {
             let lists = program
                 .named_metadata_of(module)
-                .filter(|(name, _)| *name == UNIT_LIST);
+                .filter(|(name, _)| *name == NamedMetadata::UNITS);
             let units = lists.flat_map(|(_, units)| units).filter(|&unit| {
                 store
                     .get_as(unit, Space::Metadata, metadata::COMPILE_UNIT)
@@ -146,7 +145,7 @@ impl Survey {
             .iter()
             .filter_map(|&id| program.body(id))
             .flat_map(|body| body.uses());
-        let is_debug_kind = |id: Id| store.get(id).is_some_and(|kind| kind.letters() == b"dbg");
+        let is_debug_kind = |id: Id| store.is_named(id, b"dbg");
         survey.attachment_kind = uses
             .find(|used| used.space == Space::MetadataKind && is_debug_kind(used.id))
             .map(|used| used.id);

@@ -228,7 +228,7 @@ fn read_points(bodies: &Bodies<'_>, table: Id) -> Option<Vec<(Point, Vec<Id>)>> 
     let (program, store) = (bodies.program, bodies.program.store());
     let mut points: Vec<(Point, Vec<Id>)> = Vec::new();
     let mut slot_offsets = HashSet::new();
-    let is_type = |kind: Id| store.get(kind).is_some_and(|it| it.letters() == b"type");
+    let is_type = |kind: Id| store.is_named(kind, b"type");
     let attachments = &program.symbol(table).attachments;
     let kind = attachments
         .iter()

@@ -127,9 +127,7 @@ impl Gatherer<'_> {
                 .tuple(node)
                 .and_then(|tuple| store.wrapped_value(tuple.reference(0)?))
                 && self.program.as_symbol(target).is_some()
-                && store
-                    .get(kind)
-                    .is_some_and(|kind| kind.letters() == b"associated")
+                && store.is_named(kind, b"associated")
             {
                 self.tie(target);
             }

@@ -3,11 +3,8 @@
 use crate::code::{Code, Value};
 use crate::intrinsics::TYPE_TESTS;
 use hashbrown::HashMap;
-use sinter_bitcode::codes::inst;
+use sinter_bitcode::codes::{binary, inst};
 use sinter_link::{Id, Program};
-
-const AND: u64 = 10;
-const OR: u64 = 11;
 
 /// LLVM merges the assumptions of two branches into one, of a phi or select of their tests. Taking
 /// such a test for true only weakens what is assumed.
@@ -38,7 +35,9 @@ pub fn are_only_assumed(program: &Program<'_>, function: Id) -> bool {
             match own.code {
                 inst::PHI | inst::FREEZE => pending.push(user),
                 inst::SELECT if code.values(own)[2] != Value::Instruction(at) => pending.push(user),
-                inst::BINARY if matches!(code.operator(own), Some(AND | OR)) => pending.push(user),
+                inst::BINARY if matches!(code.operator(own), Some(binary::AND | binary::OR)) => {
+                    pending.push(user)
+                }
                 _ if calls(user, &[b"llvm.assume"]) => {}
                 _ => return false,
             }

@@ -1,7 +1,7 @@
 //! Finds the work that a constant argument would save a function.
 
 use crate::code::{Code, Value};
-use sinter_bitcode::codes::inst;
+use sinter_bitcode::codes::{binary, inst};
 use sinter_link::Program;
 
 /// A set of a function's first 64 arguments.
@@ -45,7 +45,6 @@ impl Dependence {
     }
 
     pub fn savings(&self, program: &Program<'_>, code: &Code) -> Vec<Saving> {
-        const DIVISIONS: std::ops::RangeInclusive<u64> = 3..=6;
         let is_copy = |callee| program.symbol(callee).name().starts_with(b"llvm.mem");
         let mut savings = Vec::new();
         for instruction in &code.instructions {
@@ -54,7 +53,7 @@ impl Dependence {
                 inst::BINARY
                     if code
                         .operator(instruction)
-                        .is_some_and(|at| DIVISIONS.contains(&at)) =>
+                        .is_some_and(|at| binary::DIVISIONS.contains(&at)) =>
                 {
                     (1, 3.0)
                 }

@@ -3,17 +3,13 @@
 use super::fit::normalize;
 use crate::code::{Code, Graph, Instruction, Value};
 use crate::intrinsics::is_free;
-use sinter_bitcode::codes::inst;
+use sinter_bitcode::codes::{binary, inst, predicate};
 use sinter_link::{Id, Program};
 
 /// The weights of edges, against an ordinary one's.
 const FAILURE: f64 = 1e-4;
 const LOOP_EXIT: f64 = 0.1;
 const EQUALITY: f64 = 0.6;
-
-const EQUAL: u64 = 32;
-const NOT_EQUAL: u64 = 33;
-const DIVISIONS: std::ops::RangeInclusive<u64> = 3..=6;
 
 /// About how long an instruction takes, where an addition takes 1.
 pub fn cost(program: &Program<'_>, code: &Code, instruction: &Instruction) -> f64 {
@@ -30,7 +26,7 @@ pub fn cost(program: &Program<'_>, code: &Code, instruction: &Instruction) -> f6
         inst::BINARY
             if code
                 .operator(instruction)
-                .is_some_and(|it| DIVISIONS.contains(&it)) =>
+                .is_some_and(|it| binary::DIVISIONS.contains(&it)) =>
         {
             6.0
         }
@@ -79,8 +75,8 @@ fn edge_of_equality(code: &Code, block: u32) -> Option<usize> {
     };
     let condition = code.instructions.get(at as usize)?;
     match (condition.code, code.operator(condition)?) {
-        (inst::COMPARE, EQUAL) => Some(0),
-        (inst::COMPARE, NOT_EQUAL) => Some(1),
+        (inst::COMPARE, predicate::EQUAL) => Some(0),
+        (inst::COMPARE, predicate::NOT_EQUAL) => Some(1),
         _ => None,
     }
 }

@@ -3,8 +3,7 @@
 mod assembly;
 mod symbols;
 
-use crate::debug::UNIT_LIST;
-use crate::{Partition, Plan, flags};
+use crate::{Partition, Plan};
 use sinter_link::store::Store;
 use sinter_link::{Id, NamedMetadata, Selection, Symbol};
 
@@ -59,7 +58,8 @@ impl Selection for View<'_> {
         let follows_code = |list: &NamedMetadata| FOLLOWS_CODE.contains(&list.name.as_slice());
         let mut lists = program.named_metadata(self.partition.modules.iter().copied());
         lists.retain(|list| {
-            !follows_code(list) && ![flags::LIST, UNIT_LIST].contains(&&list.name[..])
+            !follows_code(list)
+                && ![NamedMetadata::FLAGS, NamedMetadata::UNITS].contains(&&list.name[..])
         });
         lists.extend(
             program
@@ -68,7 +68,10 @@ impl Selection for View<'_> {
                 .filter(follows_code),
         );
         let units = &self.plan.debug_info.rooted_units[self.partition.number as usize];
-        for (name, nodes) in [(flags::LIST, &self.partition.flags), (UNIT_LIST, units)] {
+        for (name, nodes) in [
+            (NamedMetadata::FLAGS, &self.partition.flags),
+            (NamedMetadata::UNITS, units),
+        ] {
             lists.extend((!nodes.is_empty()).then(|| NamedMetadata {
                 name: name.to_vec(),
                 nodes: nodes.clone(),

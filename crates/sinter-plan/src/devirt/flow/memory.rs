@@ -6,11 +6,9 @@ use crate::devirt::bodies::{Body, Pointer};
 use crate::devirt::hierarchy::is_vtable;
 use crate::devirt::layout::WORD;
 use crate::devirt::writes::Writes;
-use sinter_bitcode::codes::inst;
+use sinter_bitcode::codes::{inst, predicate};
 use sinter_link::Id;
 
-const EQUAL: u64 = 32;
-const UNEQUAL: u64 = 33;
 /// How far a load may be from the branch that tests it.
 const MOST_BETWEEN: u32 = 10;
 
@@ -87,7 +85,11 @@ impl Search<'_> {
         (branch.code == inst::BRANCH && place.member.is_none()).then_some(())?;
         place.loads.last()?;
         let test = body.definition(*body.values(place.at).first()?, inst::COMPARE)?;
-        let wanted = if successor == 0 { EQUAL } else { UNEQUAL };
+        let wanted = if successor == 0 {
+            predicate::EQUAL
+        } else {
+            predicate::NOT_EQUAL
+        };
         (body.code.operator(body.instruction(test))? == wanted).then_some(())?;
         let (load, address) = body.load(body.values(test)[0])?;
         let constant = bodies.pointer(&body.code, body.values(test)[1]);
