@@ -214,8 +214,10 @@ impl Finder<'_> {
             _ => false,
         };
         let all = || (0..).zip(&code.instructions);
+        let is_source =
+            |it: &Instruction| it.code == LANDING_PAD || self.calls(it, "llvm.eh.typeid.for");
         let mut pending: Vec<u32> = all()
-            .filter_map(|(at, it)| (it.code == LANDING_PAD).then_some(at))
+            .filter_map(|(at, it)| is_source(it).then_some(at))
             .collect();
         let mut copies: Vec<(u32, u32)> = Vec::new();
         for (at, copy) in all().filter(|it| !pending.is_empty() && may_copy(it.1)) {

@@ -148,8 +148,8 @@ pub enum Kind {
     Float(Float),
     /// From 64 signed bits.
     ToFloat,
-    /// To 64 signed bits.
-    ToInteger,
+    /// To 32 or 64 signed bits.
+    ToInteger(u8),
     Set(Test),
     /// Gives its third input if the test holds, and else its fourth.
     Select(Test),
@@ -207,7 +207,7 @@ impl Kind {
                 | SwapBytes
                 | Float(_)
                 | ToFloat
-                | ToInteger
+                | ToInteger(_)
                 | Set(_)
                 | Select(_)
                 | Address(_)

@@ -33,6 +33,7 @@ impl Names for Symbols {
         Some(match entry.slot {
             None => Symbol::Stub(entry.stub?),
             Some(slot) if head.thread_local != 0 => Symbol::ThreadLocal(slot),
+            Some(slot) if self.has_far_data => Symbol::Far(slot),
             Some(slot) if head.provides_symbol() && head.kind == Kind::Variable => {
                 Symbol::Near(slot)
             }

@@ -20,6 +20,8 @@ pub const SUFFIX: &[u8] = b".sinter.";
 /// The routine of `runtime.s` that the probes of Sinter's own code call.
 pub const LOG: &str = "sinter.log";
 const PREFIX_DATA: usize = 1;
+/// With more bytes of variables, some may be out of the reach of code.
+const MOST_NEAR_DATA: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
@@ -60,6 +62,7 @@ pub struct Symbols {
     /// `main`, and the lists of constructors and destructors.
     pub starts: Vec<Id>,
     pub has_labels_in_data: bool,
+    pub has_far_data: bool,
     has_native_objects: bool,
 }
 
@@ -99,6 +102,7 @@ impl Symbols {
             by_name: HashMap::new(),
             starts: Vec::new(),
             has_labels_in_data: false,
+            has_far_data: false,
             has_native_objects,
         };
         let (mut used, mut exported) = (Vec::new(), Vec::new());
@@ -184,7 +188,7 @@ impl Symbols {
     }
 
     fn place_all(&mut self) -> Result<()> {
-        let program = self.program;
+        let (program, mut data_size) = (self.program, 0u64);
         for id in self.live().collect::<Vec<_>>() {
             let symbol = program.symbol(id);
             let (head, mut needs_slot) = (symbol.head, true);
@@ -210,6 +214,8 @@ impl Symbols {
             } else if matches!(head.kind, Kind::Alias | Kind::IFunc) {
                 self.entries[id.index()].target = self.final_target(id);
                 needs_slot = self.stand_in(id) == id;
+            } else if head.kind == Kind::Variable && head.provides_symbol() {
+                data_size = data_size.saturating_add(program.size_of(id));
             }
             if needs_slot {
                 let entry = &mut self.entries[id.index()];
@@ -220,6 +226,7 @@ impl Symbols {
                 });
             }
         }
+        self.has_far_data = data_size > MOST_NEAR_DATA;
         let mut calls = sinter_llvm::jit::library_calls();
         calls.extend([sinter_llvm::jit::PROBE, LOG].map(Vec::from));
         calls.retain(|name| !self.by_name.contains_key(name.as_slice()));

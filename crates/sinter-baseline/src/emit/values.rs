@@ -100,9 +100,11 @@ impl Emitter<'_> {
                 self.code.op(Opcode::float(bits, 0x2a).wide(), float, value);
                 float
             }
-            Kind::ToInteger => {
+            Kind::ToInteger(width) => {
                 let value = self.operand(a, SPARE_FLOATS[1]);
-                self.code.op(Opcode::float(bits, 0x2c).wide(), to, value);
+                let narrow = Opcode::float(bits, 0x2c);
+                let opcode = if width == 64 { narrow.wide() } else { narrow };
+                self.code.op(opcode, to, value);
                 to
             }
             Kind::Set(test) => {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use sinter_bitcode::codes::inst;
 use sinter_link::Id;
 use sinter_plan::code::{Instruction, Value, parameters};
+use sinter_profile::training::Probe;
 use smallvec::SmallVec;
 
 use super::{Lowering, Part, Parts};
@@ -262,6 +263,10 @@ impl Lowering<'_, '_> {
     pub(super) fn call_maths(&mut self, name: &str, arguments: &[Part]) -> Result<Part> {
         let scalar = arguments[0].scalar;
         let name = [name, if scalar.bits == 32 { "f" } else { "" }].concat();
+        // It may itself use the intrinsic, and count on an instruction for that.
+        let symbol = self.compiler.names.library(name.as_bytes());
+        let is_own = matches!(symbol, Some(Symbol::Stub(_)));
+        require(!is_own, "a maths function that the program defines")?;
         self.call_library(&name, arguments, &[scalar])?.scalar()
     }
 
@@ -318,6 +323,7 @@ impl Lowering<'_, '_> {
         } else if flags & 1 == 1 && call.places.stack == 0 && self.may_jump(at, &result) {
             let passed_on = is_variadic && code.is_forced_tail_call(instruction);
             require(!passed_on, "a variadic tail call")?;
+            self.count_way_out();
             self.push_transfer(Kind::TailCall, &call.inputs, call.transfer);
             return Ok(None);
         }
@@ -362,7 +368,20 @@ impl Lowering<'_, '_> {
 
     /// Whether the function would only pass on what a tail call returns.
     fn may_jump(&mut self, at: u32, result: &Layout) -> bool {
-        let [call, next] = [at, at + 1].map(|it| &self.code.instructions[it as usize]);
+        let (code, mut returned) = (self.code, Value::Instruction(at));
+        let [call, mut next] = [at, at + 1].map(|it| &code.instructions[it as usize]);
+        // The optimizer gives a function one block that returns.
+        if let (inst::BRANCH, &[to]) = (next.code, code.successors(self.block)) {
+            let way = (returned, self.block);
+            match code.in_block(to) {
+                [last] if code.values(last).is_empty() => next = last,
+                [phi, last] if phi.code == inst::PHI && code.incoming(phi).any(|it| it == way) => {
+                    returned = Value::Instruction(code.blocks[to as usize].instructions.start);
+                    next = last;
+                }
+                _ => {}
+            }
+        }
         let extension = |it: Passing| (it.is_signed, it.is_unsigned);
         let mut promised = |call: &Instruction| {
             let list = self.compiler.attributes.get(call.attributes).ok()?;
@@ -371,7 +390,7 @@ impl Lowering<'_, '_> {
         let (theirs, own) = (promised(call), extension(self.attributes.slot(0)));
         let is_result = match *self.code.values(next) {
             [] => true,
-            [value] => value == Value::Instruction(at) && theirs == Some(own),
+            [value] => value == returned && theirs == Some(own),
             _ => false,
         };
         next.code == inst::RETURN
@@ -379,6 +398,20 @@ impl Lowering<'_, '_> {
             && result.parts().is_ok_and(|it| it.len() <= 2)
             && self.out.result_address.is_none()
             && !(self.attributes.forbids_tail_calls || self.out.is_reentered)
+    }
+
+    /// Runs the probes that a tail call would skip on the way to the return.
+    fn count_way_out(&mut self) {
+        let (code, probes) = (self.code, self.request.probes);
+        for edge in code.blocks[self.block as usize].edges.clone() {
+            for &(slot, probe) in probes {
+                if matches!(probe, Probe::Edge(it) if it == edge)
+                    || matches!(probe, Probe::Block(it) if it == code.edges[edge as usize])
+                {
+                    self.effect(Kind::Probe(slot), &[]);
+                }
+            }
+        }
     }
 
     /// The pointer that a callee was loaded through, at a constant offset.

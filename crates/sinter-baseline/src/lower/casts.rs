@@ -75,6 +75,10 @@ impl Lowering<'_, '_> {
                 let excess = self.alu(Alu::And, excess, is_large);
                 self.alu(Alu::Or, small, excess)
             }
+            // What is out of range then comes out as it does in the other tiers.
+            FLOAT_TO_SIGNED if to.bits == 32 => {
+                self.op(Kind::ToInteger(32), value.scalar.bits, &[value.operand], to)
+            }
             FLOAT_TO_UNSIGNED | FLOAT_TO_SIGNED => {
                 let word = self.whole_part(value);
                 self.resize(word, to.bits, false)
@@ -103,7 +107,7 @@ impl Lowering<'_, '_> {
 
     pub(super) fn whole_part(&mut self, value: Part) -> Part {
         self.op(
-            Kind::ToInteger,
+            Kind::ToInteger(64),
             value.scalar.bits,
             &[value.operand],
             Scalar::WORD,

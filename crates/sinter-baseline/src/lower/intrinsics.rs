@@ -51,8 +51,14 @@ impl Lowering<'_, '_> {
                 let [saved] = self.scalars(call)?;
                 self.effect(Kind::RestoreStack, &[saved.operand]);
             }
-            ["trap" | "ubsantrap", ..] => self.effect(Kind::Trap, &[]),
-            ["debugtrap", ..] => self.effect(Kind::Breakpoint, &[]),
+            [which @ ("trap" | "ubsantrap" | "debugtrap"), ..] => {
+                // An attribute may name a function to call instead.
+                self.compiler.attributes.get(call.attributes)?;
+                match which {
+                    "debugtrap" => self.effect(Kind::Breakpoint, &[]),
+                    _ => self.effect(Kind::Trap, &[]),
+                }
+            }
             ["expect", ..]
             | ["threadlocal", "address", _]
             | ["launder" | "strip", "invariant", _] => {

@@ -40,6 +40,17 @@ fn cxx_features() {
 }
 
 #[test]
+fn large_data_tail_calls_and_own_library_functions() {
+    compare("corners.c -mcmodel=medium -msse4.1");
+    compare("trap.c -ftrap-function=on_trap");
+}
+
+#[test]
+fn a_loop_in_a_handler_catches_by_the_right_types() {
+    compare("handlers.cpp");
+}
+
+#[test]
 fn own_code_keeps_the_conventions_of_native_code() {
     let scene = Scene::new();
     scene.clang("-flto -c conventions.cpp -DOWN=bitcode -DOTHER=native -DMAIN -o main.o");
