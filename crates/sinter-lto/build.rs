@@ -35,7 +35,9 @@ fn keep_llvm_out(executables: &[&str]) {
     fs::write(&script, "{ global: *; local: _Z*; };").expect("cannot write a linker script");
     for name in executables {
         let script = script.display();
-        println!("cargo::rustc-link-arg-bin={name}=-Wl,--version-script={script}");
+        // `-Wl,` would split the path at its commas.
+        println!("cargo::rustc-link-arg-bin={name}=-Xlinker");
+        println!("cargo::rustc-link-arg-bin={name}=--version-script={script}");
     }
 }
 

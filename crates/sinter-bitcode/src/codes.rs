@@ -272,12 +272,22 @@ pub mod cast {
     pub const ADDRESS_SPACE: u32 = 12;
 }
 
-/// The opcodes of binary operations.
+/// The opcodes of binary operations. Floating point has the signed ones.
 pub mod binary {
-    /// With the remainders.
-    pub const DIVISIONS: std::ops::RangeInclusive<u64> = 3..=6;
+    pub const ADD: u64 = 0;
+    pub const SUBTRACT: u64 = 1;
+    pub const MULTIPLY: u64 = 2;
+    pub const DIVIDE: u64 = 3;
+    pub const DIVIDE_SIGNED: u64 = 4;
+    pub const REMAINDER: u64 = 5;
+    pub const REMAINDER_SIGNED: u64 = 6;
+    pub const SHIFT_LEFT: u64 = 7;
+    pub const SHIFT_RIGHT: u64 = 8;
+    pub const SHIFT_RIGHT_SIGNED: u64 = 9;
     pub const AND: u64 = 10;
     pub const OR: u64 = 11;
+    pub const XOR: u64 = 12;
+    pub const DIVISIONS: std::ops::RangeInclusive<u64> = DIVIDE..=REMAINDER_SIGNED;
 }
 
 /// The predicates of comparisons of integers and pointers.

@@ -126,9 +126,11 @@ pub fn techniques(bench: &Bench) {
             let what = |figure| format!("{program}: {technique}: {figure}");
             let own = number(own)?;
             report::ratio(&what("sites"), &[own / sites], Goal::Share(None));
-            if own > 0.0 {
+            // Valgrind preloads a library, so under it each patchable site takes its fallback.
+            if own > 0.0 && technique != "patch" {
                 let only = format!("--sinter-devirt-only={technique}");
-                let alone = build(bench, program, technique, typed, &[all[0], &only])?;
+                let name = format!("only-{technique}");
+                let alone = build(bench, program, &name, typed, &[all[0], &only])?;
                 let removed = before - count(bench, program, &alone.executable)?.all();
                 report::ratio(&what("calls"), &[removed / before], Goal::Share(None));
             }

@@ -108,7 +108,8 @@ fn write_copies(object: &Path, names: &BTreeSet<String>, folders: &[PathBuf]) ->
 /// ThinLTO names shared locals after their module's hash, so each copy needs its own.
 fn rehash(dir: &Path, objects: &[PathBuf]) -> Result<()> {
     let mut clang = llvm("clang")?;
-    clang.args("-cc1 -x ir -flto=thin -emit-llvm-bc -disable-llvm-passes".split(' '));
+    // With no passes at all it would write no summary, and lld would do full LTO.
+    clang.args("-cc1 -x ir -flto=thin -emit-llvm-bc -O0".split(' '));
     clang.args(objects).current_dir(dir).try_run()?;
     for object in objects {
         fs::rename(object.with_extension("bc"), object)?;

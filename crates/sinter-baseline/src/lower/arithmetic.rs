@@ -1,27 +1,12 @@
 //! Arithmetic, comparisons and choices.
 
+use sinter_bitcode::codes::binary;
+
 use super::{Lowering, Part, Parts};
 use crate::ops::flags::*;
 use crate::ops::{Alu, Comparison, Float, Kind, Operand, Shift, Test, ZERO};
 use crate::types::{Form, Scalar};
 use crate::{Result, require, valid};
-
-/// The bitcode's numbers for binary operations. Floating point has the signed ones.
-pub mod operator {
-    pub const ADD: u64 = 0;
-    pub const SUBTRACT: u64 = 1;
-    pub const MULTIPLY: u64 = 2;
-    pub const DIVIDE: u64 = 3;
-    pub const DIVIDE_SIGNED: u64 = 4;
-    pub const REMAINDER: u64 = 5;
-    pub const REMAINDER_SIGNED: u64 = 6;
-    pub const SHIFT_LEFT: u64 = 7;
-    pub const SHIFT_RIGHT: u64 = 8;
-    pub const SHIFT_RIGHT_SIGNED: u64 = 9;
-    pub const AND: u64 = 10;
-    pub const OR: u64 = 11;
-    pub const XOR: u64 = 12;
-}
 
 /// The bitcode's comparisons of integers start at this number.
 const FIRST_INTEGER_PREDICATE: u64 = 32;
@@ -55,7 +40,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn scalar_binary(&mut self, operator: u64, left: Part, right: Part) -> Result<Part> {
-        use operator::*;
+        use binary::*;
         require(left.scalar == right.scalar, "invalid code")?;
         Ok(match (left.scalar.is_float, operator) {
             (true, ADD) => self.float(Float::Add, left, right),

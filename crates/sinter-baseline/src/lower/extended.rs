@@ -1,8 +1,8 @@
 //! `long double`. A value is two integers, and is on the x87's stack for just one operation.
 
+use sinter_bitcode::codes::binary;
 use smallvec::smallvec;
 
-use super::arithmetic::operator;
 use super::casts::conversion::*;
 use super::wide::halves;
 use super::{Lowering, Part, Parts};
@@ -63,10 +63,10 @@ impl Lowering<'_, '_> {
         right: &Parts,
     ) -> Result<Parts> {
         let code = match operator {
-            operator::ADD => 0xc1,
-            operator::MULTIPLY => 0xc9,
-            operator::SUBTRACT => 0xe9,
-            operator::DIVIDE_SIGNED => 0xf9,
+            binary::ADD => 0xc1,
+            binary::MULTIPLY => 0xc9,
+            binary::SUBTRACT => 0xe9,
+            binary::DIVIDE_SIGNED => 0xf9,
             _ => return unsupported("a remainder of long doubles"),
         };
         self.push_x87(LOAD, &left.list)?;

@@ -1,8 +1,9 @@
 //! Calls of LLVM's own functions.
 
+use sinter_bitcode::codes::binary;
 use sinter_plan::code::Instruction;
 
-use super::arithmetic::{TRUTH, operator};
+use super::arithmetic::TRUTH;
 use super::extended::SIGN;
 use super::{Lowering, Part, Parts};
 use crate::ops::{Alu, Kind, Operand};
@@ -103,8 +104,8 @@ impl Lowering<'_, '_> {
             }
             ["fmuladd", "f80", _] => {
                 let [a, b, c] = self.values(arguments)?;
-                let product = self.binary(operator::MULTIPLY, &a, &b)?;
-                return self.binary(operator::ADD, &product, &c).map(Some);
+                let product = self.binary(binary::MULTIPLY, &a, &b)?;
+                return self.binary(binary::ADD, &product, &c).map(Some);
             }
             ["stacksave", ..] => self.op(Kind::SaveStack, 64, &[], Scalar::WORD),
             [which @ ("returnaddress" | "frameaddress"), ..] => {
@@ -121,11 +122,11 @@ impl Lowering<'_, '_> {
             ["load", "relative", _] => {
                 let [table, offset] = self.scalars(call)?;
                 let offset = self.resize(offset, 64, true);
-                let place = self.scalar_binary(operator::ADD, table, offset)?;
+                let place = self.scalar_binary(binary::ADD, table, offset)?;
                 let distance =
                     self.load(self.address(place.operand), 0, Scalar::integer(32), false);
                 let distance = self.resize(distance, 64, true);
-                self.scalar_binary(operator::ADD, table, distance)?
+                self.scalar_binary(binary::ADD, table, distance)?
             }
             ["vector", "reduce", how] => {
                 let vector = self.value(*valid(arguments.last())?)?;

@@ -1,8 +1,9 @@
 //! The intrinsics that work on numbers, or on each lane of vectors.
 
+use sinter_bitcode::codes::binary;
 use sinter_plan::code::Instruction;
 
-use super::arithmetic::{TRUTH, operator};
+use super::arithmetic::TRUTH;
 use super::{Lowering, Part, Parts};
 use crate::ops::flags::*;
 use crate::ops::{Alu, Comparison, Float, Kind, Shift};
@@ -114,11 +115,11 @@ impl Lowering<'_, '_> {
     /// One step of a reduction.
     pub(super) fn combine(&mut self, how: &str, left: Part, right: Part) -> Result<Part> {
         let flags = match how {
-            "add" | "fadd" => return self.scalar_binary(operator::ADD, left, right),
-            "mul" | "fmul" => return self.scalar_binary(operator::MULTIPLY, left, right),
-            "and" => return self.scalar_binary(operator::AND, left, right),
-            "or" => return self.scalar_binary(operator::OR, left, right),
-            "xor" => return self.scalar_binary(operator::XOR, left, right),
+            "add" | "fadd" => return self.scalar_binary(binary::ADD, left, right),
+            "mul" | "fmul" => return self.scalar_binary(binary::MULTIPLY, left, right),
+            "and" => return self.scalar_binary(binary::AND, left, right),
+            "or" => return self.scalar_binary(binary::OR, left, right),
+            "xor" => return self.scalar_binary(binary::XOR, left, right),
             "smax" => GREATER,
             "smin" => LESS,
             "umax" => ABOVE,
@@ -133,15 +134,15 @@ impl Lowering<'_, '_> {
     pub(super) fn overflowing(&mut self, how: &str, a: Part, b: Part) -> Result<[Part; 2]> {
         let (sign, how) = how.split_at_checked(1).unwrap_or_default();
         let operator = match how {
-            "add" => operator::ADD,
-            "sub" => operator::SUBTRACT,
-            _ => operator::MULTIPLY,
+            "add" => binary::ADD,
+            "sub" => binary::SUBTRACT,
+            _ => binary::MULTIPLY,
         };
         let (is_signed, result) = (sign == "s", self.scalar_binary(operator, a, b)?);
         let overflows = match (is_signed, operator, a.scalar.bits) {
-            (false, operator::ADD, _) => self.is(result, BELOW, a),
-            (false, operator::SUBTRACT, _) => self.is(a, BELOW, b),
-            (true, operator::ADD | operator::SUBTRACT, _) => {
+            (false, binary::ADD, _) => self.is(result, BELOW, a),
+            (false, binary::SUBTRACT, _) => self.is(a, BELOW, b),
+            (true, binary::ADD | binary::SUBTRACT, _) => {
                 let falls = if how == "add" { LESS } else { GREATER };
                 let (should_fall, fell) = (self.is(b, falls, b.with(0)), self.is(result, LESS, a));
                 self.alu(Alu::Xor, should_fall, fell)

@@ -1,8 +1,8 @@
 //! Integers of 128 bits, as two halves.
 
+use sinter_bitcode::codes::binary::*;
 use smallvec::smallvec;
 
-use super::arithmetic::operator::*;
 use super::{Lowering, Part, Parts};
 use crate::ops::flags::*;
 use crate::ops::{Alu, Shift};
